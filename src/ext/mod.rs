@@ -16,6 +16,7 @@ mod mixed;
 mod product;
 mod qr;
 mod reflector;
+mod reflector_in_pieces;
 mod scale;
 mod solve;
 mod stacked_qr;
