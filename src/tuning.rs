@@ -17,11 +17,15 @@ pub(crate) mod auto {
     /// Bytes per second through pinned staging, on the slow side of what current buses give.
     pub const TRANSFER_RATE: f64 = 15e9;
     /// The seconds that a call sent to the GPU costs however small it is.
-    pub const ROUND_TRIP: f64 = 100e-6;
+    pub const ROUND_TRIP: f64 = 50e-6;
     /// The seconds that a GPU waits on each column of a factorization.
     pub const COLUMN_SECONDS: f64 = 1e-6;
     /// On the CPU, the panels of a factorization cost about as much as this many columns done by one thread.
     pub const SERIAL_COLUMNS: f64 = 400.0;
+    /// And they take this many times as long as a product of their size.
+    pub const PANEL_SLOWDOWN: f64 = 3.0;
+    /// The seconds that it takes to share work among sleeping threads.
+    pub const WAKING: f64 = 250e-6;
 }
 
 pub(crate) mod mixed {
@@ -36,8 +40,6 @@ pub(crate) mod mixed {
 
     /// A shorter sum does not repay converting its factors.
     pub const HALF_DEPTH: usize = 256;
-    /// Up to this order, making both triangles of an update is cheaper than cutting it up.
-    pub const HALF_TRIANGLE: usize = 2048;
     /// Inverting larger diagonal blocks costs more than the launches that it saves.
     pub const INVERTED_BLOCK: usize = 1024;
 
@@ -68,15 +70,12 @@ pub(crate) mod cpu {
         (10e9 * threads).min(150e9)
     }
 
-    /// The least number of multiplications that repays waking another thread.
-    pub const TASK_PRODUCTS: usize = 1 << 20;
+    /// The least number of multiplications that repays waking another thread, in a virtual machine too.
+    pub const TASK_PRODUCTS: usize = 1 << 22;
     /// The least memory traffic that does.
-    pub const TASK_BYTES: usize = 256 << 10;
+    pub const TASK_BYTES: usize = 1 << 20;
     /// An algorithm of this many products forks often enough to repay moving it into the pool.
-    pub const POOLED_PRODUCTS: f64 = 2e6;
-    /// Up to this many threads are limited by the reads that each can have under way, not by the memory.
-    #[cfg(target_arch = "x86_64")]
-    pub const FEW_READERS: usize = 4;
+    pub const POOLED_PRODUCTS: f64 = 2e7;
     /// From this many places at once, an Ice Lake core reads a third faster than from one.
     #[cfg(target_arch = "x86_64")]
     pub const READ_STREAMS: usize = 8;
@@ -99,6 +98,10 @@ pub(crate) mod cpu {
     pub const STRIP: usize = 256;
     /// And so does a panel of this width.
     pub const PANEL_WIDTH: usize = 8;
+    /// A tile of this side and its mirror image lie on no more pages than a core keeps track of.
+    pub const TRANSPOSED_TILE: usize = 128;
+    /// Solving for the identity takes three times the arithmetic of inverting by halves, which tells from here.
+    pub const INVERSE_LEAF: usize = 128;
     /// Below this order a product is too small to outrun plain loops.
     pub const CHOLESKY_LEAF: usize = 16;
     /// From this height a panel has left the cache, and products beat a column at a time.
@@ -135,6 +138,11 @@ pub(crate) mod gpu {
     /// With a side shorter than this, too much of each tile of a transposing pass is empty.
     pub const LEAST_TILED_SIDE: usize = 8;
 
+    /// Up to this side a block has a thread for each entry of a product, and cuBLAS's tiles are mostly empty.
+    pub const SMALL_PRODUCT_SIDE: usize = 16;
+    /// Solving for the identity takes three times the arithmetic of inverting by halves, but up to this
+    /// order the time goes on launches, of which it takes a fraction.
+    pub const INVERSE_LEAF: usize = 1024;
     /// cuBLAS's trmm is slower than its gemm, but below this order launches cost more.
     pub const PRODUCT_LEAF: usize = 512;
     /// The columns of a fused reflector's strip, and its stages. A wide strip rereads `V` less often;
@@ -145,7 +153,7 @@ pub(crate) mod gpu {
 
     /// The side of the square of threads and its repeats, for each class of order. Small classes have
     /// few threads, so that a multiprocessor holds many members of a batch.
-    pub const CHOLESKY_CLASSES: [(usize, usize); 4] = [(4, 4), (8, 4), (8, 8), (16, 8)];
+    pub const CHOLESKY_CLASSES: [(usize, usize); 6] = [(4, 2), (4, 4), (8, 4), (8, 8), (16, 6), (16, 8)];
     /// The largest of those classes.
     pub const CHOLESKY_LEAF: usize = 128;
     /// Here the chain of diagonal blocks sets the time, and cuSOLVER's fused kernels go down it faster.
@@ -153,24 +161,30 @@ pub(crate) mod gpu {
     /// It needs a row-major matrix transposed and back, so on those ours catches up sooner.
     pub const CUSOLVER_ROW_MAJOR_ORDERS: Range<usize> = CHOLESKY_LEAF + 1..14_000;
 
-    /// The threads, down and across, and their repeats, for LU and QR in registers. First come those
-    /// for batches, with few threads as above. The last three fill a multiprocessor, and can share a panel.
-    pub const HELD_CLASSES: [([usize; 2], [usize; 2]); 7] = [
-        ([8, 4], [2, 4]),
+    /// The threads, down and across, and their repeats, for LU and QR in registers.
+    pub type Shape = ([usize; 2], [usize; 2]);
+    /// For batches, with few threads as above. The smallest fit several members in a warp.
+    pub const LONE_CLASSES: [Shape; 6] = [
+        ([4, 2], [2, 4]),
+        ([8, 2], [2, 8]),
         ([8, 4], [4, 8]),
         ([32, 2], [8, 4]),
         ([8, 8], [8, 8]),
-        ([16, 16], [8, 8]),
-        ([32, 8], [8, 8]),
-        ([32, 8], [16, 4]),
+        ([16, 8], [6, 12]),
     ];
-    /// Half of a thread's registers. The other half go to the work on them.
-    pub const HELD_BYTES: usize = 512;
+    /// These fill a multiprocessor, and can share a panel.
+    pub const SHARING_CLASSES: [Shape; 3] = [([16, 16], [8, 8]), ([32, 8], [8, 8]), ([32, 8], [16, 4])];
+    /// About half of a thread's registers. The others go to the work on them.
+    pub const HELD_BYTES: usize = 576;
     /// A wide panel saves launches, but past this many blocks it takes too much of the card from the
     /// updates that run beside it, and each block has too many others to hear from.
     pub const WIDE_PANEL_PARTS: usize = 33;
+    /// A cluster saves over a microsecond a column, but with fewer columns the launches between panels cost more.
+    pub const LEAST_CLUSTER_COLUMNS: usize = 32;
+    /// From this order, exchanging the rows of a column-major matrix costs more than transposing it twice.
+    pub const ROW_MAJOR_LU_ORDER: usize = 10_000;
     /// From this height, QR by products is faster than a panel in registers.
-    pub const TALL_ROWS: usize = 4225;
+    pub const TALL_ROWS: usize = 2048;
     /// Up to this height one block streams a panel sooner than several that wait for each other.
     pub const LONE_BLOCK_ROWS: usize = 512;
     /// The fewest streamed rows that are worth a block of their own.
@@ -180,11 +194,13 @@ pub(crate) mod gpu {
     pub const UPDATE_LANES: usize = 3;
 
     /// The width of a tile, and whether tasks run side by side. A batch fills the card by itself, and
-    /// products reach their full rate at a depth of about 512.
-    pub fn tiles(order: usize, count: usize) -> (usize, bool) {
+    /// products reach their full rate at a depth of about 512. A small matrix waits for its panels, so a
+    /// tile is what one launch holds of elements of this `size`.
+    pub fn tiles(size: usize, order: usize, count: usize) -> (usize, bool) {
         match order {
             _ if count > 1 => (128, false),
-            ..2048 => (128, false),
+            ..512 => (128, false),
+            512..2048 => (if size > 8 { 64 } else { 128 }, true),
             2048..8192 => (256, true),
             8192.. => (512, true),
         }

@@ -7,13 +7,12 @@
 //! [ a_low  a_high  a_high ] [ b_high ; b_low ; b_high ]
 //! ```
 
-use super::halve;
 use crate::Result;
 use crate::backend::{
     Coefficient, Mask, MatMut, MatRef, ONE, Products, RankUpdate, Splitting, Workspace, ZERO,
 };
 use crate::element::Tagged;
-use crate::tuning::mixed::{HALF_DEPTH, HALF_TRIANGLE};
+use crate::tuning::mixed::HALF_DEPTH;
 
 /// Tensor cores want the lines of a matrix to start on multiples of 16 bytes.
 const LINE_GRAIN: usize = 8;
@@ -42,19 +41,11 @@ fn halves(a: MatRef, splitting: Splitting) -> Result<Workspace> {
     a.backend().split(parts.view_mut(), a, splitting).map(|()| parts)
 }
 
-/// `c ← update + β c`, on the lower triangle. There is no such product of halves, so of small squares
-/// on the diagonal the other triangle is made and dropped.
+/// `c ← update + β c`, on the lower triangle of a tile. There is no such product of halves, so the other
+/// triangle is made and dropped.
 pub(super) fn rank_update(c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {
     let RankUpdate { symmetry, alpha, x, y: None } = update else { unreachable!("factorizations have no y") };
-    let order = c.rows();
-    if order <= HALF_TRIANGLE {
-        let mut square = c.workspace(order, order)?.with_products(c.products());
-        gemm(square.view_mut(), alpha, x, symmetry.mirror(x), ZERO)?;
-        return c.backend().combine(c, Mask::LOWER, Some((ONE, square.view())), beta);
-    }
-    let at = halve(order, HALF_TRIANGLE);
-    let ([c11, _, c21, c22], (x1, x2)) = (c.quarters(at), x.split_rows(at));
-    rank_update(c11, RankUpdate { x: x1, ..update }, beta)?;
-    gemm(c21, alpha, x2, symmetry.mirror(x1), beta)?;
-    rank_update(c22, RankUpdate { x: x2, ..update }, beta)
+    let mut square = c.workspace(c.rows(), c.cols())?.with_products(c.products());
+    gemm(square.view_mut(), alpha, x, symmetry.mirror(x), ZERO)?;
+    c.backend().combine(c, Mask::LOWER, Some((ONE, square.view())), beta)
 }

@@ -1,23 +1,26 @@
 //! LU factorization: tasks on columns of tiles, and Toledo's recursion within one.
 
 use super::blas::{gemm, trsm};
-use super::panels::Panels;
+use super::panels::{Panels, in_best_layout};
 use super::{halve, pieces, tiling, updates};
 use crate::Result;
-use crate::backend::{MatMut, MatRef, ONE, PanelMethod, Pivoting, Priority, Products, Swaps, Tasks};
+use crate::backend::{MatMut, MatRef, ONE, PanelMethod, Pivoting, Priority, Products, Swaps};
 
 /// `P a = L U`. The column `pivots` has `min(m, n)` entries. The work completes whatever they are;
 /// one that is zero stays on the diagonal.
-pub(crate) fn getrf(mut a: MatMut, mut pivots: MatMut, rule: Pivoting) -> Result<()> {
+pub(crate) fn getrf(a: MatMut, pivots: MatMut, rule: Pivoting) -> Result<()> {
+    in_best_layout(a, PanelMethod::Lu(rule), |a| by_tiles(a, pivots, rule))
+}
+
+fn by_tiles(mut a: MatMut, mut pivots: MatMut, rule: Pivoting) -> Result<()> {
     let ((m, n), count, tiling) = (a.shape(), pivots.rows(), tiling(&a));
     if !tiling.concurrent {
         return recurse(a, pivots, 0, rule);
     }
     let mut room = a.room_for_columns(tiling.width)?;
-    let copies = !room.is_empty();
-    let (mut tasks, [tiles, indices, room]) =
-        Tasks::new(tiling, [a.view_mut(), pivots.view_mut(), room.view_mut()]);
-    let panels = Panels { matrix: tiles, room: copies.then_some(room), run: tiling.run.saturating_mul(2) };
+    let (panels, mut tasks, indices) =
+        Panels::new(tiling, [a.view_mut(), pivots.view_mut(), room.view_mut()]);
+    let tiles = panels.matrix;
     for k in pieces(0..count, tiling.width) {
         let (rows, origin, exchanges) = (k.start..m, k.start, || indices.part(&k, &(0..1)));
         panels.submit(&mut tasks, "getrf", [&rows, &k], exchanges(), move |panel, pivots| {

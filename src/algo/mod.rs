@@ -39,7 +39,7 @@ fn leaves(a: &Matrix<impl Access>) -> Leaves {
 fn tiling(a: &Matrix<impl Access>) -> Tiling {
     let order = a.rows().min(a.cols());
     match a.products() {
-        Products::Plain => a.backend().tiling(order, a.count()),
+        Products::Plain => a.backend().tiling(a.kind(), order, a.count()),
         _ => Tiling { concurrent: true, ..Tiling::in_order(half_tile(order)) },
     }
 }

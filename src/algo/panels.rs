@@ -2,22 +2,40 @@
 //!
 //! A panel is worked on by columns, so that of a row-major matrix is copied out and back. Every other
 //! task waits for it, and on one thread the copies take longer than the work: they are shared out too.
+//! A square needs none, since it can be transposed where it lies.
 
 use std::ops::Range;
 
 use super::pieces;
 use crate::Result;
-use crate::backend::{Mask, MatMut, Part, Priority, Tasks, Tiled};
+use crate::backend::{Mask, MatMut, PanelMethod, Part, Priority, Tasks, Tiled, Tiling};
+
+pub(super) fn in_best_layout(
+    a: MatMut,
+    method: PanelMethod,
+    factor: impl FnOnce(MatMut) -> Result<()>,
+) -> Result<()> {
+    let transposes =
+        a.rows() == a.cols() && a.count() == 1 && a.backend().prefers_transposed(a.view(), method);
+    if transposes { a.in_other_layout(factor) } else { factor(a) }
+}
 
 pub(super) struct Panels {
     pub matrix: Tiled,
     /// With as many rows as the matrix. None if the panels are worked on where they lie.
-    pub room: Option<Tiled>,
+    room: Option<Tiled>,
     /// The rows that one task copies.
     pub run: usize,
 }
 
 impl Panels {
+    /// With the tasks on `a`, and on the `other` output of its panels. The `room` may be empty.
+    pub fn new<'a>(tiling: Tiling, [a, other, room]: [MatMut<'a>; 3]) -> (Self, Tasks<'a>, Tiled) {
+        let copies = !room.is_empty();
+        let (tasks, [matrix, other, room]) = Tasks::new(tiling, [a, other, room]);
+        (Self { matrix, room: copies.then_some(room), run: tiling.run.saturating_mul(2) }, tasks, other)
+    }
+
     /// `factor` is given the panel and its other `output`.
     pub fn submit<'a>(
         &self,

@@ -6,15 +6,19 @@
 use std::ops::Range;
 
 use super::blas::{scale, trmm};
-use super::panels::Panels;
+use super::panels::{Panels, in_best_layout};
 use super::reflector::Householder;
 use super::{UPDATE_WIDTH, blocks, groups, halve, leaves, pieces, tall_qr, tiling, updates};
-use crate::backend::{Mask, MatMut, MatRef, Matrix, ONE, PanelMethod, Tasks, Tiling, ZERO};
+use crate::backend::{Mask, MatMut, MatRef, Matrix, ONE, PanelMethod, Tiling, ZERO};
 use crate::tuning::algo::TALL_QR_COLUMNS;
 use crate::{Direction, Op, Result};
 
 /// Factors `a` in place. `t` is `ib`×`min(m, n)`, and all of it is written.
-pub(crate) fn geqrt(a: MatMut, mut t: MatMut) -> Result<()> {
+pub(crate) fn geqrt(a: MatMut, t: MatMut) -> Result<()> {
+    in_best_layout(a, PanelMethod::Qr, |a| by_tiles(a, t))
+}
+
+fn by_tiles(a: MatMut, mut t: MatMut) -> Result<()> {
     let ((m, n), (ib, count), tiling) = (a.shape(), t.shape(), tiling(&a));
     let width = tiling.width.next_multiple_of(ib);
     let tiling = Tiling { width, run: (tiling.run / tiling.width).max(1).saturating_mul(width), ..tiling };
@@ -29,9 +33,8 @@ pub(crate) fn geqrt(a: MatMut, mut t: MatMut) -> Result<()> {
     }
 
     let mut room = a.room_for_columns(if tiling.concurrent { width.min(count) } else { 0 })?;
-    let copies = !room.is_empty();
-    let (mut tasks, [a, ts, room]) = Tasks::new(tiling, [a, group_ts, room.view_mut()]);
-    let panels = Panels { matrix: a, room: copies.then_some(room), run: tiling.run.saturating_mul(2) };
+    let (panels, mut tasks, ts) = Panels::new(tiling, [a, group_ts, room.view_mut()]);
+    let a = panels.matrix;
     for k in pieces(0..count, width) {
         let rows = k.start..m;
         let t = || ts.part(&(0..k.len()), &k);

@@ -8,7 +8,7 @@ use crate::{Result, Triangle, UnitDiag};
 
 /// `a ← a⁻¹`. The block under the diagonal is `−A₂₂⁻¹ A₂₁ A₁₁⁻¹`, found by solving.
 pub(crate) fn trtri(mut a: MatMut, diag: UnitDiag) -> Result<()> {
-    let (order, leaf) = (a.rows(), leaves(&a).solve.min(128));
+    let (order, leaf) = (a.rows(), if a.count() > 1 { leaves(&a).solve } else { leaves(&a).inverse });
     if order <= leaf {
         let mut inverse = a.workspace(order, order)?;
         set_identity(inverse.view_mut())?;

@@ -114,6 +114,14 @@ impl MatMut<'_> {
         self.by_columns_in(room.view_mut(), work)
     }
 
+    /// Runs `work` on this square with its rows stored where its columns were, and then puts them back.
+    pub fn in_other_layout(mut self, work: impl FnOnce(MatMut) -> Result<()>) -> Result<()> {
+        assert!(self.rows() == self.cols() && self.count() == 1);
+        self.backend().transpose(self.view_mut())?;
+        let outcome = work(self.view_mut().t());
+        self.backend().transpose(self).and(outcome)
+    }
+
     /// Room for a column-major copy of some of the columns; none if they need no copy.
     pub fn room_for_columns(&self, count: usize) -> Result<Workspace> {
         self.column_major_workspace(self.rows(), if self.is_column_major() { 0 } else { count })

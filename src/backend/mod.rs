@@ -53,6 +53,8 @@ pub(crate) struct Leaves {
     pub product: usize,
     /// The order of a triangular solve.
     pub solve: usize,
+    /// The order of a triangle that is inverted by solving for the identity.
+    pub inverse: usize,
     pub cholesky: usize,
     /// The width of a QR or LU panel that can be of any height.
     pub panel: usize,
@@ -136,8 +138,14 @@ pub(crate) trait Backend: Display + Send + Sync + RefUnwindSafe {
         self.leaves(a.kind()).panel
     }
 
+    /// Whether the square `a` is factored sooner in the other layout, the way there and back included.
+    fn prefers_transposed(&self, a: MatRef, method: PanelMethod) -> bool;
+
+    /// Transposes the stored entries of one square.
+    fn transpose(&self, a: MatMut) -> Result<()>;
+
     /// The tiles for factoring `count` matrices whose shorter side is `order`.
-    fn tiling(&self, order: usize, count: usize) -> Tiling;
+    fn tiling(&self, kind: Kind, order: usize, count: usize) -> Tiling;
 
     /// Runs each task after those that it names, until one fails.
     fn run_tasks(&self, tasks: Vec<Task>) -> Result<()>;

@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use crate::Result;
 use crate::backend::{Backend, CPU, Speeds, open_gpu};
 use crate::element::{Format, Kind};
-use crate::tuning::auto::{COLUMN_SECONDS, ROUND_TRIP, SERIAL_COLUMNS, TRANSFER_RATE};
+use crate::tuning::auto::{
+    COLUMN_SECONDS, PANEL_SLOWDOWN, ROUND_TRIP, SERIAL_COLUMNS, TRANSFER_RATE, WAKING,
+};
 
 /// The arithmetic of a call. A plain number stands for that many products, with no chain.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,7 +44,10 @@ impl Work {
     fn time_to_spare(self, cpu: Speeds, threads: usize) -> f64 {
         let chain = self.arithmetic.chain as f64;
         let serial_share = if chain > 0.0 { (SERIAL_COLUMNS / chain).min(1.0) } else { 0.0 };
-        let on_cpu = self.at_full_rate(cpu) * (1.0 + serial_share * (threads - 1) as f64);
+        let shared = self.at_full_rate(cpu);
+        let alone = shared * threads as f64;
+        let on_cpu =
+            serial_share * PANEL_SLOWDOWN * alone + (1.0 - serial_share) * alone.min(shared + WAKING);
         on_cpu - ROUND_TRIP - self.bytes / TRANSFER_RATE - chain * COLUMN_SECONDS
     }
 }

@@ -153,7 +153,8 @@ impl Plan {
                 Geometry::column_major_matrices(&matrices(batch_shape(&a), each)),
             )
         };
-        let [blocks, pivots] = method.extras(shape, a.backend().tiling(shape[0].min(shape[1]), count));
+        let [blocks, pivots] =
+            method.extras(shape, a.backend().tiling(a.kind(), shape[0].min(shape[1]), count));
         let (mut blocks, mut pivots) = (allocate(a.kind(), blocks)?, allocate(usize::KIND, pivots)?);
         let outputs = [
             Output::Updated(a.view_mut()),

@@ -16,7 +16,7 @@ fn members<A: Scalar>(batch: Result<impl Operand<Elem = A, Dim = Ix3>, Error>) -
 
 fn factors_and_solves<S: Site, A: Scalar>() {
     let mut source = Source::<A>::new(100);
-    for n in [1, 2, 7, 16, 31, 33, 64, 100, 128, 150] {
+    for n in [1, 2, 7, 16, 31, 33, 64, 85, 100, 128, 150] {
         let (general, definite) =
             ([(); 3].map(|()| source.uniform([n, n])), [(); 3].map(|()| source.positive_definite(n)));
         let (tall, b) =
@@ -44,6 +44,24 @@ fn factors_and_solves<S: Site, A: Scalar>() {
             let condition = norm(&definite[i]) * norm(&inverse[i]);
             assert_ratio::<A>(&definite[i].dot(&inverse[i]), &Dense::eye(n), n, condition, n);
             assert!((0.99..10.0).contains(&(rcond[i] * condition)));
+        }
+    }
+}
+
+/// On a GPU these share a warp, in which each must go its own way.
+fn unlike_neighbours<S: Site, A: Scalar>() {
+    let mut source = Source::<A>::new(104);
+    for n in [3, 8, 13] {
+        let mut all = Vec::from_iter(source.general_types([n, n]));
+        all.extend([Dense::zeros((n, n)), Dense::eye(n), source.uniform([n, n])]);
+        let x = batch::<S, A>(&mut source, &all);
+        let (lu, qr) = (x.view().lu_factor().unwrap(), x.view().qr_factor().unwrap());
+        let [l, u, q, r] = [members(lu.l()), members(lu.u()), members(qr.thin_q()), members(qr.r())];
+        for (i, a) in all.iter().enumerate() {
+            let lone = source.place::<S>(a);
+            let alone = lone.view().lu_factor().unwrap();
+            assert_eq!([&l[i], &u[i]], [&widen(&alone.l().unwrap()), &widen(&alone.u().unwrap())]);
+            assert_ratio::<A>(&q[i].dot(&r[i]), &rounded::<A>(a), n, norm(a), (n, i));
         }
     }
 }
@@ -83,7 +101,7 @@ fn one_bad_matrix<S: Site, A: Scalar>() {
     assert!(matches!(x.cholesky_factor_with_jitter(0.0, 1), Err(Error::InvalidArgument { .. })));
 }
 
-for_every_site_and_scalar!(factors_and_solves, one_bad_matrix);
+for_every_site_and_scalar!(factors_and_solves, unlike_neighbours, one_bad_matrix);
 
 #[test]
 fn more_matrices_than_a_grid_axis_holds() {

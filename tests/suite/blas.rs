@@ -27,7 +27,8 @@ pub fn check_gemm<S: Site, A: Scalar>(source: &mut Source<A>, [m, n, k]: [usize;
 fn gemm<S: Site, A: Scalar>() {
     let mut source = Source::<A>::new(10);
     let small = (0..40).map(|_| [0; 3].map(|_| source.pick(&SIZES))).collect::<Vec<_>>();
-    let shapes = small.into_iter().chain([[150, 131, 140], [300, 1, 70], [1, 300, 70], [20, 31, 4500]]);
+    let shapes =
+        small.into_iter().chain([[16, 16, 16], [230, 201, 190], [300, 1, 70], [1, 300, 70], [50, 41, 4500]]);
     each!([m, n, k] in shapes, op_a in OPS, op_b in OPS, {
         check_gemm::<S, A>(&mut source, [m, n, k], [op_a, op_b]);
     });

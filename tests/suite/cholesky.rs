@@ -88,6 +88,12 @@ fn trtri<S: Site, A: Scalar>() {
         let a = triangular(&mut source, order, triangle, diag).0;
         check_trtri::<S, A>(&mut source, &a, triangle, diag);
     });
+    // Past a GPU's leaf, where the whole product would take too long to check.
+    let ((a, stored), probe) =
+        (triangular(&mut source, 1100, Triangle::Lower, UnitDiag::No), source.uniform([1100, 12]));
+    let mut x = source.place::<S>(&stored);
+    x.view_mut().trtri(Triangle::Lower, UnitDiag::No).unwrap();
+    assert_solves::<A>(&a, &read_around_nan(&x, &stored).dot(&probe), &probe);
 }
 
 fn lauum<S: Site, A: Scalar>() {

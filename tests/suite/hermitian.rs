@@ -39,7 +39,7 @@ fn products<S: Site, A: Scalar>() {
 fn updates<S: Site, A: Scalar>() {
     let mut source = Source::<A>::new(51);
     each!(n in SIZES.into_iter().chain([290]), triangle in TRIANGLES, mirror in MIRRORS, op in [Op::NoTrans, mirror], two in [false, true], {
-        let (k, hermitian) = (if n > 50 { 60 } else { source.pick(&SIZES) }, mirror == Op::ConjTrans);
+        let (k, hermitian) = (if n > 50 { 210 } else { source.pick(&SIZES) }, mirror == Op::ConjTrans);
         let [alpha, beta] = [hermitian && !two, hermitian].map(|real| if real { source.coefficient().re.into() } else { source.coefficient() });
         let (a, b, (c, stored)) = (source.uniform([n, k]), source.uniform([n, k]), mirrored(&mut source, n, mirror, triangle));
         let [x, y] = [&a, &b].map(|a| source.place::<S>(&unless_zero(alpha, &apply(op, a))));

@@ -3,18 +3,24 @@
 use crate::lu::permuted;
 use crate::support::*;
 
-/// On a GPU: each shape of block, full and nearly empty; then several blocks of each of the last three.
-const SHAPES: [[usize; 2]; 12] = [
+/// On a GPU: each shape of block, full and nearly empty; then several blocks of each of the last three,
+/// few enough for a cluster and too many.
+const SHAPES: [[usize; 2]; 17] = [
+    [8, 8],
     [16, 16],
     [17, 9],
     [256, 8],
     [64, 64],
     [65, 33],
+    [96, 96],
+    [97, 65],
     [128, 128],
     [256, 64],
     [512, 32],
     [300, 128],
+    [2048, 64],
     [2200, 70],
+    [4200, 70],
     [4300, 33],
     [8500, 17],
 ];
@@ -47,16 +53,22 @@ fn every_shape<S: Site, A: Scalar>() {
     for shape in SHAPES {
         let a = source.uniform(shape);
         check_lu::<S, A>(&mut source, &a);
-        check_qr::<S, A>(&mut source, &a);
+        // A zero column turns Cholesky QR away, so tall panels reach the kernels too.
+        check_qr::<S, A>(&mut source, &masked(&a, ZERO, |(_, j)| j != 1 || shape[0] < 2048));
     }
 }
 
 /// What one block of a panel sees must not mislead the others.
 fn unlike_parts<S: Site, A: Scalar>() {
-    let (mut source, [m, n]) = (Source::<A>::new(131), [1100, 12]);
+    unlike_parts_of::<S, A>([1100, 12]);
+    unlike_parts_of::<S, A>([4200, 12]);
+}
+
+fn unlike_parts_of<S: Site, A: Scalar>([m, n]: [usize; 2]) {
+    let mut source = Source::<A>::new(131);
     let (plain, [.., (_, tiny), (_, huge)]) = (source.uniform([m, n]), Source::<A>::conditions_and_scales());
     for scales in [[tiny, 1.0, 0.0], [0.0, tiny, tiny], [1.0, 0.0, huge / 1024.0], [1.0, 1e-3, 1e3]] {
-        let a = Dense::from_shape_fn((m, n), |(i, j)| plain[(i, j)] * scales[i / 512]);
+        let a = Dense::from_shape_fn((m, n), |(i, j)| plain[(i, j)] * scales[(i / 512).min(2)]);
         let a = rounded::<A>(&masked(&a, ZERO, |(_, j)| j != 5));
         check_lu::<S, A>(&mut source, &a);
         check_qr::<S, A>(&mut source, &a);

@@ -28,10 +28,15 @@ fn large_factorizations<S: Site, A: Scalar>() {
             .potrf(Triangle::Upper);
         assert!(matches!(refused, Err(Error::NotPositiveDefinite { index, .. }) if index == bad));
 
-        for shape in [[n + 70, n], [n, n + 300]] {
+        // A square may be transposed where it lies.
+        let shapes = [[n + 70, n], [n, n + 300], [n, n], [n, n]];
+        let layouts =
+            [source.pick(&LAYOUTS), source.pick(&LAYOUTS), Layout::RowMajorTile, Layout::ColumnMajor];
+        for (shape, layout) in shapes.into_iter().zip(layouts) {
             let (a, probe, ib) =
                 (source.uniform(shape), source.uniform([shape[1], 2]), source.pick(&[7, 32, 300]));
-            let (image, scale, mut x) = (a.dot(&probe), norm(&a) * norm(&probe), source.place::<S>(&a));
+            let placed = || place::<S, _, _>(&narrow::<A>(&a), layout);
+            let (image, scale, mut x) = (a.dot(&probe), norm(&a) * norm(&probe), placed());
             let f = x.view_mut().into_lu_factor().unwrap();
             let got = widen(&f.l().unwrap()).dot(&widen(&f.u().unwrap()).dot(&probe));
             assert_ratio::<A>(
@@ -42,13 +47,26 @@ fn large_factorizations<S: Site, A: Scalar>() {
                 shape,
             );
 
-            let mut x = source.place::<S>(&a);
+            let mut x = placed();
             let t = narrow::<A>(&widen(&x.view_mut().geqrt(ib).unwrap()));
             let mut got = narrow::<A>(&keep(&widen(&x.read()), Triangle::Upper, ZERO).dot(&probe));
             got.unmqrt(Side::Left, Op::NoTrans, &x.view(), &t).unwrap();
             assert_ratio::<A>(&widen(&got), &image, n, norm(&image), (shape, ib));
         }
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_large_column_major_lu_is_stored_as_it_came() {
+    const ORDER: usize = 10_001;
+    let mut rng = fastrand::Rng::with_seed(127);
+    let a = Array2::from_shape_simple_fn((ORDER, ORDER).f(), || rng.f64() - 0.5);
+    let b = Array1::from_shape_simple_fn(ORDER, || rng.f64());
+    let x = a.to_device(&Device::cuda(0).unwrap()).unwrap().into_lu_factor().unwrap().solve(&b).unwrap();
+    let size = |v: ndarray::ArrayView1<f64>| v.fold(0.0, |sum, entry| sum + entry.abs());
+    let scale = a.columns().into_iter().map(size).fold(0.0, f64::max) * size(x.view());
+    assert!(size((a.dot(&x) - b).view()) < 30.0 * f64::EPSILON * scale);
 }
 
 fn tree_qr<S: Site, A: Scalar>() {
@@ -176,9 +194,11 @@ fn the_largest_tiles() {
 fn each_kernel_once() {
     let mut source = Source::<f64>::new(126);
     for (n, layout) in [
+        (6, Layout::ColumnMajor),
         (13, Layout::RowMajor),
         (30, Layout::ColumnMajor),
         (60, Layout::RowMajorTile),
+        (90, Layout::ColumnMajor),
         (150, Layout::RowMajor),
     ] {
         let (a, tall, b) =
@@ -188,6 +208,7 @@ fn each_kernel_once() {
         for solution in [
             x.cholesky_factor().unwrap().solve(&sides),
             x.lu_factor().unwrap().solve(&sides),
+            x.qr_factor().unwrap().solve(&sides),
             x.incremental_lu_factor(100).unwrap().solve(&sides),
         ] {
             assert_solves::<f64>(&a, &widen(&solution.unwrap()), &a);

@@ -17,6 +17,7 @@ mod qr;
 mod rounding;
 mod schedule;
 mod tiles;
+mod transpose;
 mod typed;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -30,8 +31,8 @@ use typed::for_number;
 pub(super) use {convert::STREAMING_BYTES, elementwise::copy_serially};
 
 use super::{
-    Backend, Budget, Card, Coefficient, Fold, Leaves, Mask, MatMut, MatRef, Pivoting, RankUpdate, Scales,
-    Speeds, Splitting, Swaps, Task, Tiling, Triangular, View, ViewMut,
+    Backend, Budget, Card, Coefficient, Fold, Leaves, Mask, MatMut, MatRef, PanelMethod, Pivoting,
+    RankUpdate, Scales, Speeds, Splitting, Swaps, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::element::Kind;
 use crate::tuning::cpu as tuning;
@@ -126,13 +127,23 @@ impl Backend for Cpu {
         Leaves {
             product: tuning::TRIANGLE_LEAF,
             solve: tuning::TRIANGLE_LEAF,
+            inverse: tuning::INVERSE_LEAF,
             cholesky: tuning::CHOLESKY_LEAF,
             panel: tuning::PANEL_WIDTH,
             tall: tuning::TALL_ROWS,
         }
     }
 
-    fn tiling(&self, order: usize, _count: usize) -> Tiling {
+    fn prefers_transposed(&self, a: MatRef, _method: PanelMethod) -> bool {
+        !a.is_column_major() && tuning::tiles(a.rows()).1.is_some()
+    }
+
+    fn transpose(&self, a: MatMut) -> Result<()> {
+        for_number!(a.kind(), transpose::square(if a.is_column_major() { a } else { a.t() }));
+        Ok(())
+    }
+
+    fn tiling(&self, _kind: Kind, order: usize, _count: usize) -> Tiling {
         let (width, run) = tuning::tiles(order);
         run.map_or(Tiling::in_order(width), |run| Tiling { width, run, concurrent: true })
     }

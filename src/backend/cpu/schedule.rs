@@ -68,17 +68,26 @@ impl Schedule<'_> {
         let outcome = (task.body)();
         IN_TASK.set(outer);
 
+        // Waking a thread takes long, so it is not done under the lock.
+        for _ in 0..self.finish(index, outcome) {
+            scope.spawn(|scope| self.run_one(scope));
+        }
+    }
+
+    /// Says how many tasks have become ready.
+    fn finish(&self, index: usize, outcome: Result<()>) -> usize {
         let progress = &mut *self.progress.lock().expect(UNPOISONED);
         if progress.outcome.is_ok() {
             progress.outcome = outcome;
         }
+        let before = progress.ready.len();
         for &follower in &self.followers[index] {
             let (task, waits) = progress.tasks[follower].as_mut().expect("a follower has not started");
             *waits -= 1;
             if *waits == 0 {
                 progress.ready.push(Reverse((task.priority, follower)));
-                scope.spawn(|scope| self.run_one(scope));
             }
         }
+        progress.ready.len() - before
     }
 }

@@ -11,7 +11,7 @@ use super::driver::{Gpu, lock, output};
 use super::kernel::Kernel;
 use super::launch::Grid;
 use super::loader;
-use super::matrix::{DeviceMatrix, transpose};
+use super::matrix::DeviceMatrix;
 use crate::backend::{Buffer, MatMut};
 use crate::element::{Format, Kind};
 use crate::tuning::gpu::{CUSOLVER_ORDERS, CUSOLVER_ROW_MAJOR_ORDERS};
@@ -31,19 +31,12 @@ struct Verdict {
     info: *mut i32,
 }
 
-pub(super) fn cholesky(gpu: &Gpu, mut a: MatMut) -> Result<bool> {
+pub(super) fn cholesky(gpu: &Gpu, a: MatMut) -> Result<bool> {
     let orders = if a.is_column_major() { CUSOLVER_ORDERS } else { CUSOLVER_ROW_MAJOR_ORDERS };
     if a.count() > 1 || !orders.contains(&a.rows()) || loader::CUSOLVER.require().is_err() {
         return Ok(false);
     }
-    if a.is_column_major() {
-        potrf(gpu, a)?;
-    } else {
-        transpose(gpu, a.view_mut())?;
-        let outcome = potrf(gpu, a.view_mut().t());
-        transpose(gpu, a).and(outcome)?;
-    }
-    Ok(true)
+    if a.is_column_major() { potrf(gpu, a) } else { a.in_other_layout(|a| potrf(gpu, a)) }.map(|()| true)
 }
 
 /// The factor of the conjugate is the conjugate of the factor, so a conjugated view needs no care.

@@ -59,6 +59,7 @@ pub(super) struct Gpu {
     /// The compute capability, as 90 for 9.0.
     pub architecture: usize,
     pub multiprocessors: usize,
+    pub has_clusters: bool,
     /// The most shared memory that a block can ask for.
     pub shared_bytes: usize,
     pub functions: Functions,
@@ -163,6 +164,7 @@ impl Gpu {
                 budget: Budget::new(0),
                 architecture: 10 * major + minor,
                 multiprocessors,
+                has_clusters: major >= 9 && attribute(Attribute::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0,
                 shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
                 functions: Functions::default(),
                 pinned: PinnedPool::default(),

@@ -3,49 +3,70 @@
 use std::fmt;
 
 use super::driver::Gpu;
-use super::launch::THREADS;
+use super::launch::{THREADS, WARP};
 use crate::backend::{MatRef, PanelMethod, Pivoting};
 use crate::element::Kind;
-use crate::tuning::gpu::{HELD_BYTES, HELD_CLASSES, WIDE_PANEL_PARTS};
+use crate::tuning::gpu::{
+    HELD_BYTES, LEAST_CLUSTER_COLUMNS, LONE_CLASSES, SHARING_CLASSES, Shape, WIDE_PANEL_PARTS,
+};
 
 /// With 512 rows to a part, a row's number fits in `PLACE_SHIFT` bits: see held_lu.cu.
 const MOST_PARTS: usize = 128;
+/// `CLUSTER` in cluster.cuh.
+const CLUSTER: usize = 8;
+
+/// Whether this many `parts` of a panel can be one cluster, where they hear from each other sooner.
+pub(super) fn fits_cluster(gpu: &Gpu, method: PanelMethod, parts: usize) -> bool {
+    gpu.has_clusters && matches!(method, PanelMethod::Lu(_)) && parts <= CLUSTER
+}
 
 /// The arguments of `Held` in held.cuh: a grid of threads, and its repeats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Class {
     threads: [usize; 2],
     repeats: [usize; 2],
+    /// Several blocks can share a panel.
+    shares: bool,
 }
 
 impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { threads: [down, across], repeats: [p, q] } = self;
+        let Self { threads: [down, across], repeats: [p, q], .. } = self;
         write!(f, "{down}, {across}, {p}, {q}")
     }
 }
 
 impl Class {
-    /// Elements that are too large for a class take more threads, or else fewer columns.
     pub fn all(kind: Kind) -> impl Iterator<Item = Self> + Clone {
-        HELD_CLASSES.into_iter().map(move |(threads @ [down, across], repeats @ [p, q])| {
-            if p * q * kind.size() <= HELD_BYTES {
-                Self { threads, repeats }
-            } else if down * across < THREADS {
-                Self { threads: [2 * down, across], repeats: [p / 2, q] }
-            } else {
-                Self { threads, repeats: [p, q / 2] }
-            }
-        })
+        let lone = LONE_CLASSES.into_iter().map(move |shape| Self::new(kind, shape, false));
+        lone.chain(SHARING_CLASSES.map(|shape| Self::new(kind, shape, true)))
+    }
+
+    /// Elements that are too large for a shape take more threads, or else fewer columns.
+    fn new(kind: Kind, (threads @ [down, across], repeats @ [p, q]): Shape, shares: bool) -> Self {
+        if p * q * kind.size() <= HELD_BYTES {
+            Self { threads, repeats, shares }
+        } else if down * across == THREADS {
+            Self { threads, repeats: [p, q / 2], shares }
+        } else if down > across {
+            Self { threads: [down, 2 * across], repeats: [p, q / 2], shares }
+        } else {
+            Self { threads: [2 * down, across], repeats: [p / 2, q], shares }
+        }
     }
 
     /// The classes that can hold all the rows of `a`, smallest first.
     pub fn holding(gpu: &Gpu, a: MatRef, method: PanelMethod) -> impl Iterator<Item = Self> {
         let (kind, classes) = (a.kind(), Self::all(a.kind()));
-        let tallest = classes.clone().map(Self::rows).max();
+        let tallest = classes.clone().map(Self::rows).max().unwrap_or(0);
+        let clustered = classes.clone().any(|class| {
+            class.cols() >= LEAST_CLUSTER_COLUMNS
+                && fits_cluster(gpu, method, a.rows().div_ceil(class.rows()))
+        });
         classes.filter(move |class| {
-            let most_parts = match Some(class.rows()) == tallest {
-                _ if a.count() > 1 || class.threads() < THREADS => 1,
+            let most_parts = match class.rows() == tallest {
+                _ if a.count() > 1 || !class.shares => 1,
+                _ if clustered => CLUSTER,
                 true => MOST_PARTS,
                 false => WIDE_PANEL_PARTS,
             };
@@ -65,13 +86,23 @@ impl Class {
         self.threads[1] * self.repeats[1]
     }
 
-    pub fn threads(self) -> usize {
-        self.threads[0] * self.threads[1]
+    /// The members of a batch that a block takes.
+    pub fn teams(self) -> usize {
+        WARP.div_ceil(self.threads[0] * self.threads[1])
     }
 
-    /// A packed triangle. See `gram_row` in held_qr.cu.
+    pub fn threads(self) -> usize {
+        self.teams() * self.threads[0] * self.threads[1]
+    }
+
+    /// A packed triangle for each team. See `Gram` in held_qr.cu.
     pub fn gram_bytes(self, kind: Kind) -> usize {
-        self.cols() * (self.cols() + 1) / 2 * kind.size()
+        self.teams() * self.cols() * (self.cols() + 1) / 2 * kind.size()
+    }
+
+    /// An `Inbox` of `Offer`s. See held_lu.cu.
+    pub fn inbox_bytes(self, kind: Kind) -> usize {
+        2 * CLUSTER * (self.cols() * kind.size() + 16) + 16
     }
 
     /// See `boxes_of_column` in mail.cuh.

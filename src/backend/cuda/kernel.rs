@@ -12,7 +12,7 @@ macro_rules! source {
     };
 }
 
-pub(super) const HEADERS: [Source; 10] = [
+pub(super) const HEADERS: [Source; 11] = [
     source!("common.cuh"),
     source!("formats.cuh"),
     source!("walk.cuh"),
@@ -20,6 +20,7 @@ pub(super) const HEADERS: [Source; 10] = [
     source!("panel.cuh"),
     source!("held.cuh"),
     source!("mail.cuh"),
+    source!("cluster.cuh"),
     source!("streamed.cuh"),
     source!("pivoting.cuh"),
     source!("householder.cuh"),
@@ -52,6 +53,7 @@ pub(super) enum Kernel {
     Overlay { size: usize },
     Band { size: usize, packs: bool },
     Combine(Kind),
+    SmallProduct(Kind),
     HeldLu(Kind, Class),
     HeldQr(Kind, Class),
     StreamedLu(Kind),
@@ -75,6 +77,7 @@ impl Kernel {
             Self::Elementwise(..) => source!("elementwise.cu"),
             Self::Overlay { .. } | Self::Band { .. } => source!("band.cu"),
             Self::Combine(_) => source!("combine.cu"),
+            Self::SmallProduct(_) => source!("product.cu"),
             Self::HeldLu(..) => source!("held_lu.cu"),
             Self::HeldQr(..) => source!("held_qr.cu"),
             Self::StreamedLu(_) => source!("streamed_lu.cu"),
@@ -111,6 +114,7 @@ impl Kernel {
             Self::Overlay { size } => format!("overlay<{}>", word(size)),
             Self::Band { size, packs } => format!("band<{}, {packs}>", word(size)),
             Self::Combine(kind) => format!("combine<{}>", element(kind)),
+            Self::SmallProduct(kind) => format!("small_product<{}>", element(kind)),
             Self::HeldLu(kind, class) => format!("held_lu<{}, {class}>", element(kind)),
             Self::HeldQr(kind, class) => format!("held_qr<{}, {class}>", element(kind)),
             Self::StreamedLu(kind) => format!("streamed_lu<{}>", element(kind)),
@@ -158,6 +162,7 @@ impl Kernel {
             for kind in [Format::F32, Format::F64].map(field) {
                 let simple = [
                     Self::Combine,
+                    Self::SmallProduct,
                     Self::StreamedLu,
                     Self::StreamedQr,
                     Self::MarkFailure,

@@ -1,6 +1,7 @@
 //! Loads kernels on first use, and queues them.
 
 use std::collections::HashMap;
+use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use cudarc::driver::sys::{self, CUfunction_attribute as Attribute};
@@ -12,6 +13,7 @@ use crate::Result;
 
 /// The threads in a block, unless a kernel says otherwise. `THREADS` in common.cuh.
 pub(super) const THREADS: usize = 256;
+pub(super) const WARP: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Functions(Mutex<HashMap<Kernel, sys::CUfunction>>);
@@ -22,13 +24,43 @@ pub(super) struct Grid {
     pub threads: usize,
     /// Beyond what the kernel declares.
     pub shared_bytes: usize,
-    /// All blocks run at once, so they may wait for each other.
-    pub cooperative: bool,
+    pub company: Company,
+}
+
+/// What the blocks of a launch may ask of each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Company {
+    None,
+    /// All run at once, so they may wait for each other.
+    Cooperative,
+    /// They may also write to each other's shared memory. See cluster.cuh.
+    Cluster,
+}
+
+impl Company {
+    fn attribute(self, blocks: u32) -> Option<sys::CUlaunchAttribute> {
+        // SAFETY: zero bits are the attribute that asks for nothing.
+        let mut attribute: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        match self {
+            Self::None => return None,
+            Self::Cooperative => {
+                attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+                attribute.value.cooperative = 1;
+            }
+            Self::Cluster => {
+                attribute.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+                attribute.value.clusterDim.x = blocks;
+                attribute.value.clusterDim.y = 1;
+                attribute.value.clusterDim.z = 1;
+            }
+        }
+        Some(attribute)
+    }
 }
 
 impl Grid {
     pub fn new(blocks: usize) -> Self {
-        Self { blocks, threads: THREADS, shared_bytes: 0, cooperative: false }
+        Self { blocks, threads: THREADS, shared_bytes: 0, company: Company::None }
     }
 }
 
@@ -44,30 +76,22 @@ impl Gpu {
         // Each block covers hundreds of elements, so only half a terabyte could pass this limit,
         // and the driver refuses what does.
         let blocks = u32::try_from(grid.blocks).unwrap_or(u32::MAX);
-        let (threads, shared) = (grid.threads as u32, grid.shared_bytes as u32);
+        let mut attribute = grid.company.attribute(blocks);
+        let config = sys::CUlaunchConfig {
+            gridDimX: blocks,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: grid.threads as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: grid.shared_bytes as u32,
+            hStream: stream,
+            numAttrs: attribute.is_some().into(),
+            attrs: attribute.as_mut().map_or(null_mut(), std::ptr::from_mut),
+        };
         let mut parameters = [std::ptr::from_ref(arguments).cast_mut().cast()];
-        let parameters = parameters.as_mut_ptr();
         // SAFETY: the caller's promise. The driver copies the struct before it returns.
-        unsafe {
-            match grid.cooperative {
-                true => cu!(cuLaunchCooperativeKernel(
-                    function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters
-                )),
-                false => cu!(cuLaunchKernel(
-                    function,
-                    blocks,
-                    1,
-                    1,
-                    threads,
-                    1,
-                    1,
-                    shared,
-                    stream,
-                    parameters,
-                    std::ptr::null_mut()
-                )),
-            }
-        }
+        unsafe { cu!(cuLaunchKernelEx(&raw const config, function, parameters.as_mut_ptr(), null_mut())) }
     }
 
     /// The context must be current. Compiling takes a tenth of a second, so it holds no lock.

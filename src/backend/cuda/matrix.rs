@@ -3,6 +3,7 @@
 use super::driver::Gpu;
 use super::kernel::Kernel;
 use super::launch::Grid;
+use super::memory;
 use crate::Result;
 use crate::backend::{Access, Coefficient, Mask, MatMut, MatRef, Matrix, ZERO};
 
@@ -81,6 +82,11 @@ pub(super) fn combine(
     if dst.is_empty() {
         return Ok(());
     }
+    let zeroes = term.is_none() && beta == ZERO && mask.covers((rows, cols));
+    // A block for each tiny member would be mostly idle.
+    if zeroes && dst.count() > 1 && dst.view().into_strided().geometry().is_compact() {
+        return memory::zero(gpu, dst.into_strided());
+    }
     if dst.strides().0 > dst.strides().1 && cols > 1 {
         return combine(gpu, dst.t(), mask.transposed(), term.map(|(alpha, src)| (alpha, src.t())), beta);
     }
@@ -104,8 +110,8 @@ pub(super) fn combine(
     unsafe { gpu.launch(Kernel::Combine(dst.kind()), grid, &arguments) }
 }
 
-/// Transposes the stored entries of a row-major square.
 pub(super) fn transpose(gpu: &Gpu, a: MatMut) -> Result<()> {
+    let a = if a.is_column_major() { a.t() } else { a };
     assert!(a.rows() == a.cols() && a.view().t().is_column_major() && a.count() == 1);
     let grid = Grid::new(a.rows().div_ceil(TILE_SIDE).pow(2));
     // SAFETY: a block takes a tile and its mirror image, and stays within the square.

@@ -19,6 +19,7 @@ mod memory;
 mod narrow;
 mod panel;
 mod pinned;
+mod product;
 mod reflect;
 mod swap;
 mod transfer;
@@ -124,6 +125,7 @@ impl Backend for Gpu {
         Leaves {
             product: tuning::PRODUCT_LEAF,
             solve: triangle::solve_order(self, kind),
+            inverse: tuning::INVERSE_LEAF,
             cholesky: tuning::CHOLESKY_LEAF,
             panel: panel::STREAMED_WIDTH,
             tall: tuning::TALL_ROWS,
@@ -134,8 +136,16 @@ impl Backend for Gpu {
         panel::widest(self, a, method)
     }
 
-    fn tiling(&self, order: usize, count: usize) -> Tiling {
-        let (width, concurrent) = tuning::tiles(order, count);
+    fn prefers_transposed(&self, a: MatRef, method: PanelMethod) -> bool {
+        matches!(method, PanelMethod::Lu(_)) && a.is_column_major() && a.rows() >= tuning::ROW_MAJOR_LU_ORDER
+    }
+
+    fn transpose(&self, a: MatMut) -> Result<()> {
+        matrix::transpose(self, a)
+    }
+
+    fn tiling(&self, kind: Kind, order: usize, count: usize) -> Tiling {
+        let (width, concurrent) = tuning::tiles(kind.size(), order, count);
         Tiling { concurrent, ..Tiling::in_order(width) }
     }
 
@@ -158,7 +168,8 @@ impl Backend for Gpu {
     }
 
     fn gemm(&self, c: MatMut, alpha: Coefficient, a: MatRef, b: MatRef, beta: Coefficient) -> Result<()> {
-        blas::gemm(self, c, alpha, a, b, beta)
+        let multiply = if product::is_small(&c, a) { product::small } else { blas::gemm };
+        multiply(self, c, alpha, a, b, beta)
     }
 
     fn rank_update(&self, c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {

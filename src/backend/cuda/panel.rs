@@ -2,9 +2,9 @@
 //! card has enough, and otherwise streamed through them.
 
 use super::driver::Gpu;
-use super::held::Class;
+use super::held::{Class, fits_cluster};
 use super::kernel::Kernel;
-use super::launch::{Grid, THREADS};
+use super::launch::{Company, Grid, THREADS, WARP};
 use super::matrix::DeviceMatrix;
 use super::memory::filled;
 use crate::Result;
@@ -22,6 +22,7 @@ const MAILBOX_BYTES: usize = 16 * (2 * STREAMED_WIDTH + 2);
 #[repr(C)]
 struct Panel {
     a: DeviceMatrix,
+    count: usize,
     parts: usize,
     rows_per_part: usize,
     in_shared: usize,
@@ -51,10 +52,9 @@ pub(super) fn widest(gpu: &Gpu, a: MatRef, method: PanelMethod) -> usize {
 /// How a panel's rows are shared out.
 struct Plan {
     kernel: Kernel,
-    threads: usize,
+    grid: Grid,
     rows_per_part: usize,
-    shared_bytes: usize,
-    /// The size of the exchange between parts, and what each of its bytes is at first.
+    /// The size of the exchange between cooperative parts, and what each of its bytes is at first.
     exchange: (usize, u8),
     /// The panel is worked on where it lies, which must be by columns.
     in_global: bool,
@@ -62,20 +62,27 @@ struct Plan {
 
 impl Plan {
     fn held(gpu: &Gpu, a: MatRef, method: PanelMethod) -> Option<Self> {
-        let parts = |class: &Class| a.rows().div_ceil(class.rows());
-        let class =
-            Class::holding(gpu, a, method).filter(|class| a.cols() <= class.cols()).min_by_key(parts)?;
+        let classes = Class::holding(gpu, a, method).filter(|class| a.cols() <= class.cols());
+        let (parts, class) =
+            classes.map(|class| (a.rows().div_ceil(class.rows()), class)).min_by_key(|&(parts, _)| parts)?;
+        let company = match parts {
+            1 => Company::None,
+            _ if fits_cluster(gpu, method, parts) => Company::Cluster,
+            _ => Company::Cooperative,
+        };
         let (kernel, shared_bytes) = match method {
-            PanelMethod::Lu(_) => (Kernel::HeldLu(a.kind(), class), 0),
+            PanelMethod::Lu(_) => (
+                Kernel::HeldLu(a.kind(), class),
+                if company == Company::Cluster { class.inbox_bytes(a.kind()) } else { 0 },
+            ),
             PanelMethod::Qr => (Kernel::HeldQr(a.kind(), class), class.gram_bytes(a.kind())),
         };
-        let exchange = (class.mail_bytes(a, parts(&class)), u8::MAX);
+        let blocks = parts * a.count().div_ceil(class.teams());
         Some(Self {
             kernel,
-            threads: class.threads(),
+            grid: Grid { blocks, threads: class.threads(), shared_bytes, company },
             rows_per_part: class.rows(),
-            shared_bytes,
-            exchange,
+            exchange: (class.mail_bytes(a, parts), u8::MAX),
             in_global: false,
         })
     }
@@ -92,14 +99,16 @@ impl Plan {
         };
         let (kernel, threads) = match method {
             PanelMethod::Lu(_) => {
-                (Kernel::StreamedLu(a.kind()), rows_per_part.next_multiple_of(32).min(THREADS))
+                (Kernel::StreamedLu(a.kind()), rows_per_part.next_multiple_of(WARP).min(THREADS))
             }
-            PanelMethod::Qr => (Kernel::StreamedQr(a.kind()), 32 * STREAMED_WIDTH),
+            PanelMethod::Qr => (Kernel::StreamedQr(a.kind()), WARP * STREAMED_WIDTH),
         };
         let in_global = bytes(rows_per_part) > room;
         let shared_bytes = if in_global { 0 } else { bytes(rows_per_part) };
-        let exchange = (16 + 2 * rows.div_ceil(rows_per_part) * MAILBOX_BYTES, 0);
-        Self { kernel, threads, rows_per_part, shared_bytes, exchange, in_global }
+        let parts = rows.div_ceil(rows_per_part);
+        let company = if parts > 1 { Company::Cooperative } else { Company::None };
+        let grid = Grid { blocks: parts * a.count(), threads, shared_bytes, company };
+        Self { kernel, grid, rows_per_part, exchange: (16 + 2 * parts * MAILBOX_BYTES, 0), in_global }
     }
 }
 
@@ -107,17 +116,17 @@ impl Plan {
 /// `job` completes the arguments of the `method`'s kernels, with outputs that suit the panel.
 unsafe fn factor<J>(gpu: &Gpu, a: MatMut, method: PanelMethod, job: impl FnOnce(Panel) -> J) -> Result<()> {
     assert!(a.cols() <= a.rows());
-    let Plan { kernel, threads, rows_per_part, shared_bytes, exchange: (bytes, fill), in_global } =
+    let Plan { kernel, grid, rows_per_part, exchange: (bytes, fill), in_global } =
         Plan::held(gpu, a.view(), method).unwrap_or_else(|| Plan::streamed(gpu, a.view(), method));
-    let parts = a.rows().div_ceil(rows_per_part);
-    let exchange = filled(gpu, if parts > 1 { bytes } else { 0 }, fill)?;
-    let grid = Grid { blocks: parts * a.count(), threads, shared_bytes, cooperative: parts > 1 };
+    let (count, parts) = (a.count(), a.rows().div_ceil(rows_per_part));
+    let exchange = filled(gpu, if grid.company == Company::Cooperative { bytes } else { 0 }, fill)?;
 
     let copied = in_global && (!a.is_column_major() || a.is_conjugated());
     let mut room = a.column_major_workspace(a.rows(), if copied { a.cols() } else { 0 })?;
     a.by_columns_in(room.view_mut(), |a| {
         let in_shared = (!in_global).into();
-        let panel = Panel { a: (&a).into(), parts, rows_per_part, in_shared, exchange: exchange.start() };
+        let panel =
+            Panel { a: (&a).into(), count, parts, rows_per_part, in_shared, exchange: exchange.start() };
         // SAFETY: the plan fits the panel and the card, and the rest is the caller's promise.
         unsafe { gpu.launch(kernel, grid, &job(panel)) }
     })

@@ -2,7 +2,7 @@
 
 use super::driver::Gpu;
 use super::kernel::Kernel;
-use super::launch::Grid;
+use super::launch::{Grid, WARP};
 use super::matrix::DeviceMatrix;
 use crate::backend::{Coefficient, MatMut, Triangular};
 use crate::element::Kind;
@@ -57,7 +57,7 @@ pub(super) fn solve(gpu: &Gpu, b: MatMut, alpha: Coefficient, a: Triangular) -> 
         job.b = job.b.upside_down(kind.size());
     }
     let grid = Grid {
-        threads: 32 * order.div_ceil(SEGMENT),
+        threads: WARP * order.div_ceil(SEGMENT),
         shared_bytes: solve_bytes(kind, order),
         ..Grid::new(b.cols().div_ceil(STRIP) * b.count())
     };

@@ -7,8 +7,7 @@ use std::arch::x86_64::*;
 
 use super::convert::{RunKernel, convert_each};
 use super::rounding::Float;
-use super::schedule::threads;
-use crate::tuning::cpu::{FEW_READERS, READ_STREAMS};
+use crate::tuning::cpu::READ_STREAMS;
 
 const LANES: usize = 16;
 const CACHE_LINE: usize = 64;
@@ -45,7 +44,7 @@ unsafe fn convert_vectors<S: Float, D: Float>(
         convert_each(dst, src, head);
         convert_each(dst.add(tail), src.add(tail), len - tail);
         let mut next = head;
-        if streaming && size_of::<S>() > size_of::<D>() && threads() <= FEW_READERS {
+        if streaming && size_of::<S>() > size_of::<D>() {
             next += convert_interleaved(dst.add(head), src.add(head), tail - head, &sixteen);
         }
         for first in (next..tail).step_by(LANES) {

@@ -4,15 +4,18 @@
 // of them keep working as the trailing matrix shrinks. Registers cannot be indexed, so the columns
 // move instead: after each ACROSS of them they rotate, and the one at work is always in `at[p][0]`.
 // A column's *position* is its place in that rotated order.
+//
+// Those threads are a *team*. A block is one team, or as many as fill a warp.
 #pragma once
 #include "panel.cuh"
 
 template <class T, int DOWN, int ACROSS, int P, int Q>
 struct Held {
-    static constexpr int ROWS = DOWN * P, COLS = ACROSS * Q;
-    static_assert(DOWN <= WARP && COLS <= DOWN * ACROSS);
+    static constexpr int ROWS = DOWN * P, COLS = ACROSS * Q, TEAM = DOWN * ACROSS, TEAMS = greater(1, WARP / TEAM);
+    static_assert(DOWN <= WARP && COLS <= TEAM);
 
-    const int row = threadIdx.x % DOWN, col = threadIdx.x / DOWN;
+    const int team = TEAMS > 1 ? threadIdx.x / TEAM : 0, thread = threadIdx.x - team * TEAM;
+    const int row = thread % DOWN, col = thread / DOWN;
     T at[P][Q] = {};
 
     int slot(int p) const { return p * DOWN + row; }
@@ -76,12 +79,12 @@ struct Held {
         }
     }
 
-    // Copies one row, by positions. The whole block takes the same way to it, by halving.
+    // Copies one row, by positions. The whole team takes the same way to it, by halving.
     template <int FIRST = 0, int COUNT = P>
     void show_row(int wanted, T* to) const {
         if constexpr (COUNT > 1) {
             if (wanted < (FIRST + COUNT / 2) * DOWN) show_row<FIRST, COUNT / 2>(wanted, to);
-            else show_row<FIRST + COUNT / 2, COUNT / 2>(wanted, to);
+            else show_row<FIRST + COUNT / 2, COUNT - COUNT / 2>(wanted, to);
         } else if (slot(FIRST) == wanted) {
 #pragma unroll
             for (int q = 0; q < Q; ++q) to[position(q)] = at[FIRST][q];

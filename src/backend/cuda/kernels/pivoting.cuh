@@ -27,7 +27,15 @@ struct Candidate {
         size = better ? other.size : size, row = better ? other.row : row;
     }
 
+    // In each run of LANES lanes. The whole warp takes part.
+    template <int LANES = WARP>
     Candidate best_in_warp() const {
+        if constexpr (LANES < WARP) {
+            Candidate best = *this;
+            for (int distance = LANES / 2; distance > 0; distance /= 2)
+                best.consider({__shfl_xor_sync(WHOLE_WARP, best.size, distance), __shfl_xor_sync(WHOLE_WARP, best.row, distance)});
+            return best;
+        }
         u32 high = largest_word(u32(size >> 32)), low = largest_word(size >> 32 == high ? u32(size) : 0);
         u64 largest = u64(high) << 32 | low;
         return {largest, ~largest_word(size == largest ? ~row : 0)};
