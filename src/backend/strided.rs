@@ -1,5 +1,6 @@
 //! The strided view of any rank, on any backend.
 
+use std::array::from_fn;
 use std::cmp::Reverse;
 use std::ops::Range;
 
@@ -12,6 +13,15 @@ use crate::error::{Result, require};
 
 type PerAxis<T> = SmallVec<[T; 4]>;
 
+/// A copy of fixed length is a few moves. One of unknown length is a call, and each method makes many.
+#[inline(always)]
+fn per_axis<T: Copy + Default>(values: &[T]) -> PerAxis<T> {
+    match values.len() {
+        len @ ..=4 => PerAxis::from_buf_and_len(from_fn(|i| values.get(i).copied().unwrap_or_default()), len),
+        _ => PerAxis::from_slice(values),
+    }
+}
+
 /// The lengths of an array's axes and their strides, in elements.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Geometry {
@@ -22,7 +32,7 @@ pub struct Geometry {
 impl Geometry {
     #[inline]
     pub(crate) fn new(shape: &[usize], strides: &[isize]) -> Self {
-        Self { shape: PerAxis::from_slice(shape), strides: PerAxis::from_slice(strides) }
+        Self { shape: per_axis(shape), strides: per_axis(strides) }
     }
 
     /// Without gaps, with the axes nested as in `order`, outermost first.
@@ -36,7 +46,7 @@ impl Geometry {
                 stride = stride.wrapping_mul(shape[axis] as isize);
             }
         }
-        Self { shape: PerAxis::from_slice(shape), strides }
+        Self { shape: per_axis(shape), strides }
     }
 
     pub(crate) fn row_major(shape: &[usize]) -> Self {
@@ -175,7 +185,7 @@ impl Strided<Buffer> {
 impl<'a> View<'a> {
     /// One value of the host's, at every index of `shape`.
     pub(crate) fn repeat<A: Element>(value: &'a A, shape: &[usize]) -> Self {
-        let geometry = Geometry { shape: PerAxis::from_slice(shape), strides: smallvec![0; shape.len()] };
+        let geometry = Geometry { shape: per_axis(shape), strides: smallvec![0; shape.len()] };
         // SAFETY: every index leads to `value`, which is borrowed for 'a.
         unsafe { Self::from_raw(std::ptr::from_ref(value).cast_mut().cast(), A::KIND, geometry, Home::Host) }
     }
@@ -205,7 +215,7 @@ impl<'a> View<'a> {
                 _ => return None,
             });
         }
-        Some(Self { geometry: Geometry { shape: PerAxis::from_slice(shape), strides }, ..*self })
+        Some(Self { geometry: Geometry { shape: per_axis(shape), strides }, ..*self })
     }
 
     /// The view with each broadcast axis cut to one element.
