@@ -66,7 +66,18 @@ fn updates<S: Site, A: Scalar>() {
     });
 }
 
-for_every_site_and_scalar!(products, updates);
+/// The diagonal crosses a register tile in every way that it can.
+fn updates_stop_at_the_diagonal<S: Site, A: Scalar>() {
+    let mut source = Source::<A>::new(52);
+    each!(n in 1..=26, triangle in TRIANGLES, _layout in 0..4, {
+        let ones = source.place::<S>(&Dense::ones((n, 3)));
+        let mut c = source.place::<S>(&Dense::ones((n, n)));
+        c.view_mut().syrk(triangle, Op::NoTrans, A::narrow(ONE), &ones.view(), A::narrow(ONE)).unwrap();
+        assert_eq!(widen(&c.read()), keep(&(Dense::ones((n, n)) * 4.0), triangle, ONE), "{n} {triangle:?}");
+    });
+}
+
+for_every_site_and_scalar!(products, updates, updates_stop_at_the_diagonal);
 
 #[test]
 fn bad_arguments_write_nothing() {

@@ -13,7 +13,7 @@ use super::typed::Native;
 use crate::backend::{
     Coefficient, Mask, MatMut, MatRef, Matrix, ONE, RankUpdate, Triangular, Workspace, ZERO,
 };
-use crate::element::Format;
+use crate::element::{Format, Kind};
 use crate::tuning::cpu::{STRIP, TASK_PRODUCTS};
 use crate::{Result, Triangle, UnitDiag};
 
@@ -153,7 +153,11 @@ fn lower_gemm<T: Native>(
     beta: Coefficient,
     tasks: usize,
 ) -> Result<()> {
-    if let Some(at) = cut(c.rows(), tasks.min(2)) {
+    // With AVX2, faer's c64 kernel (private-gemm-x86 0.1.22) also writes entries beyond the diagonal.
+    // So it is given a copy, which is kept small.
+    let spills = T::KIND == Kind::Complex(Format::F64);
+    let halves = if spills && c.rows() > STRIP { 2 } else { tasks.min(2) };
+    if let Some(at) = cut(c.rows(), halves) {
         let ([c11, _, c21, c22], a, b) = (c.quarters(at), a.split_rows(at), b.split_cols(at));
         let quarter = tasks.div_ceil(4);
         return both(
@@ -170,21 +174,32 @@ fn lower_gemm<T: Native>(
     if try_product(Product { c: c.view_mut(), mask: Mask::LOWER, alpha, a, b, beta }) {
         return Ok(());
     }
-    let (accumulate, packed) = (prescale::<T>(c.view_mut(), Mask::LOWER, beta), pack::<T>(b, a.rows())?);
+    let packed = pack::<T>(b, a.rows())?;
     let b = packed.as_ref().map_or(b, Matrix::view);
-    triangular::matmul_with_conj(
-        c.stored::<T>(),
-        BlockStructure::TriangularLower,
-        accumulate,
-        a.stored::<T>(),
-        BlockStructure::Rectangular,
-        a.conjugation(),
-        b.stored::<T>(),
-        BlockStructure::Rectangular,
-        b.conjugation(),
-        T::from_complex64(alpha),
-        Par::Seq,
-    );
+    let multiply = |c: MatMut, accumulate: Accum| {
+        triangular::matmul_with_conj(
+            c.stored::<T>(),
+            BlockStructure::TriangularLower,
+            accumulate,
+            a.stored::<T>(),
+            BlockStructure::Rectangular,
+            a.conjugation(),
+            b.stored::<T>(),
+            BlockStructure::Rectangular,
+            b.conjugation(),
+            T::from_complex64(alpha),
+            Par::Seq,
+        );
+    };
+    if spills {
+        let mut copy = c.workspace(c.rows(), c.cols())?;
+        combine::<T>(copy.view_mut(), Mask::LOWER.zero_elsewhere(), Some((beta, c.view())), ZERO);
+        multiply(copy.view_mut(), Accum::Add);
+        combine::<T>(c, Mask::LOWER, Some((ONE, copy.view())), ZERO);
+    } else {
+        let accumulate = prescale::<T>(c.view_mut(), Mask::LOWER, beta);
+        multiply(c, accumulate);
+    }
     Ok(())
 }
 
