@@ -105,6 +105,43 @@ fn sizes_across_blocks<S: Site, A: Scalar>() {
 
 for_every_site_and_scalar!(every_variant, sizes_across_blocks);
 
+/// Small integers keep every sum exact. On a GPU, these shapes have from 4 to 133 parts of 128 rows, and
+/// enough columns that each block takes several rounds of strips.
+fn large_targets_are_exact<S: Site>() {
+    let mut source = Source::<f64>::new(22);
+    let shapes =
+        [[385, 32, 9600], [1000, 7, 4700], [4225, 32, 1001], [16384, 32, 420], [16896, 5, 33], [16897, 5, 9]];
+    each!(shape in shapes, layout in [Layout::ColumnMajor, Layout::RowMajor], {
+        let [len, count, others] = shape;
+        let mut integers = |shape| Array2::from_shape_simple_fn(shape, || source.pick(&[-2.0, -1.0, 0.0, 1.0, 3.0]));
+        let [mut v, mut t, c] = [[len, count], [count, count], [len, others]].map(&mut integers);
+        let [placed_v, placed_t, mut x] = [&v, &t, &c].map(|a| place::<S, f64, _>(a, layout));
+        let (v_view, t_view) = (placed_v.view(), placed_t.view());
+        x.view_mut().apply_block_reflector(Side::Left, Op::NoTrans, &BlockReflector::new(&v_view, &t_view)).unwrap();
+
+        for j in 0..count {
+            v.slice_mut(s![..j, j]).fill(0.0);
+            v[(j, j)] = 1.0;
+            t.slice_mut(s![j + 1.., j]).fill(0.0);
+        }
+        assert!(x.read() == &c - v.dot(&t.dot(&v.t().dot(&c))), "{shape:?}, {layout:?}");
+    });
+}
+
+fn a_bad_entry_spoils_only_its_column<S: Site>() {
+    each!(bad in [f64::INFINITY, f64::NAN, f64::from_bits(u64::MAX), f64::from_bits(u64::MAX >> 1)], {
+        let mut c = Array2::ones((600, 40));
+        c[(300, 7)] = bad;
+        let [mut x, v, t] = [c, Array2::ones((600, 1)), array![[1.0]]].map(|a| place::<S, f64, _>(&a, Layout::ColumnMajor));
+        x.view_mut().apply_block_reflector(Side::Left, Op::NoTrans, &BlockReflector::new(&v.view(), &t.view())).unwrap();
+        for ((i, j), &entry) in x.read().indexed_iter() {
+            assert!(if j == 7 { !entry.is_finite() } else { entry == -599.0 }, "{bad} gave {entry} at {i}, {j}");
+        }
+    });
+}
+
+for_every_site!(large_targets_are_exact, a_bad_entry_spoils_only_its_column);
+
 #[test]
 fn the_direction_picks_the_triangle_on_either_side() {
     let (v, t) = (array![[1.0, 1.0], [1.0, 0.0], [0.0, 1.0]], array![[1.0, 0.0], [-1.0, 1.0]]);

@@ -220,7 +220,9 @@ fn each_kernel_once() {
     }
     let (a, b) = (source.positive_definite(530), source.uniform([530, 1]));
     crate::mixed::check::<f64>(&a, true, ndarray_accel::MixedPrecision::SplitHalf, &b);
-    let (mut c, v) = (Array2::<f64>::ones((130, 8500)), Array2::ones((130, 1)));
-    c.apply_block_reflector(Side::Left, Op::NoTrans, &BlockReflector::new(&v, &array![[1.0]])).unwrap();
-    assert!(c.iter().all(|&entry| entry == -129.0));
+    for (rows, cols) in [(130, 8500), (4300, 600)] {
+        let (mut c, v) = (Array2::<f64>::ones((rows, cols)), Array2::ones((rows, 1)));
+        c.apply_block_reflector(Side::Left, Op::NoTrans, &BlockReflector::new(&v, &array![[1.0]])).unwrap();
+        assert!(c.iter().all(|&entry| entry == 1.0 - rows as f64));
+    }
 }

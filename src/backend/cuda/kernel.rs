@@ -12,7 +12,7 @@ macro_rules! source {
     };
 }
 
-pub(super) const HEADERS: [Source; 11] = [
+pub(super) const HEADERS: [Source; 12] = [
     source!("common.cuh"),
     source!("formats.cuh"),
     source!("walk.cuh"),
@@ -24,6 +24,7 @@ pub(super) const HEADERS: [Source; 11] = [
     source!("streamed.cuh"),
     source!("pivoting.cuh"),
     source!("householder.cuh"),
+    source!("reflect.cuh"),
 ];
 
 /// What an elementwise pass does to each element.
@@ -69,6 +70,7 @@ pub(super) enum Kernel {
     Rescale { from: Kind, to: Kind },
     Split(Kind),
     Reflect { strip: usize, stages: usize, across: bool },
+    HeldReflect { across: bool },
 }
 
 impl Kernel {
@@ -90,6 +92,7 @@ impl Kernel {
             Self::HermitianTerms { .. } | Self::HermitianTotal(_) => source!("hermitian.cu"),
             Self::Rescale { .. } | Self::Split(_) => source!("narrow.cu"),
             Self::Reflect { .. } => source!("reflect.cu"),
+            Self::HeldReflect { .. } => source!("held_reflect.cu"),
         }
     }
 
@@ -132,6 +135,7 @@ impl Kernel {
             Self::Rescale { from, to } => format!("rescale<{}, {}>", element(to), element(from)),
             Self::Split(kind) => format!("split<{}>", element(kind)),
             Self::Reflect { strip, stages, across } => format!("reflect<{strip}, {stages}, {across}>"),
+            Self::HeldReflect { across } => format!("held_reflect<{across}>"),
         }
     }
 
@@ -188,6 +192,7 @@ impl Kernel {
         for (strip, stages) in tuning::gpu::REFLECTOR_STRIPS {
             all.extend([false, true].map(|across| Self::Reflect { strip, stages, across }));
         }
+        all.extend([false, true].map(|across| Self::HeldReflect { across }));
         for traversal in [Traversal::Contiguous, Traversal::Transposing, Traversal::Strided] {
             all.extend(operations.iter().map(|&operation| Self::Elementwise(traversal, operation)));
         }

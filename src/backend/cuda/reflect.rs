@@ -1,19 +1,23 @@
 //! A narrow block reflector in one launch, where three products would be bound by memory or launches.
 
+use std::ops::RangeInclusive;
+
 use super::driver::Gpu;
 use super::kernel::Kernel;
-use super::launch::Grid;
+use super::launch::{Company, Grid};
 use super::matrix::DeviceMatrix;
+use super::memory::filled;
 use crate::Result;
 use crate::backend::mask::Edge;
 use crate::backend::{Mask, MatMut, MatRef, Triangular};
 use crate::element::Tagged;
 use crate::tuning::gpu::{REFLECTOR_STRIPS as STRIPS, SHORT_REFLECTOR_ROWS};
 
-/// `VECTORS` in reflect.cu.
+/// `VECTORS` in reflect.cuh.
 const MOST_VECTORS: usize = 32;
 
-/// `Masked` in reflect.cu.
+/// `Masked` in reflect.cuh.
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Masked {
     stored: DeviceMatrix,
@@ -30,7 +34,8 @@ impl Masked {
     }
 }
 
-/// `Reflect` in reflect.cu.
+/// `Reflect` in reflect.cuh.
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct Reflect {
     c: DeviceMatrix,
@@ -38,17 +43,55 @@ struct Reflect {
     t: Masked,
 }
 
+/// `HeldReflect` in held_reflect.cu.
+#[repr(C)]
+struct HeldReflect {
+    reflect: Reflect,
+    boxes: *mut u8,
+}
+
 pub(super) fn fused(gpu: &Gpu, c: MatMut, v: MatRef, mask: Mask, t: Triangular) -> Result<bool> {
     assert!(v.shape() == (c.rows(), t.order()) && v.kind() == c.kind() && v.count() == c.count());
+    if c.kind() != f64::KIND || gpu.architecture < 80 || v.cols() > MOST_VECTORS {
+        return Ok(false);
+    }
+    let job = Reflect { c: (&c).into(), v: Masked::new(v, mask), t: Masked::new(t.matrix, t.mask()) };
+    Ok(by_crews(gpu, &c, job)? || by_strips(gpu, &c, job)?)
+}
+
+/// Reads `c` once, if the card has a multiprocessor for each part of its rows. See held_reflect.cu.
+fn by_crews(gpu: &Gpu, c: &MatMut, reflect: Reflect) -> Result<bool> {
+    const PART_ROWS: usize = 128;
+    const STRIP: usize = 32;
+    const LAG: usize = 4;
+    /// Fewer parts have too few adders between them, and more send an adder too many terms.
+    const PARTS: RangeInclusive<usize> = 4..=144;
+
+    let parts = c.rows().div_ceil(PART_ROWS);
+    // Six tiles and `W`, with each row padded.
+    let shared_bytes = (6 * PART_ROWS + MOST_VECTORS) * (STRIP + 4) * size_of::<f64>();
+    let fits = PARTS.contains(&parts) && parts <= gpu.multiprocessors && shared_bytes <= gpu.shared_bytes;
+    if !fits || c.count() > 1 {
+        return Ok(false);
+    }
+    let crews = (gpu.multiprocessors / parts).min(c.cols().div_ceil(STRIP));
+    let boxes = filled(gpu, crews * LAG * (parts + 1) * MOST_VECTORS * STRIP * size_of::<f64>(), 0xFF)?;
+    let job = HeldReflect { reflect, boxes: boxes.start() };
+    let grid = Grid { blocks: crews * parts, threads: 512, shared_bytes, company: Company::Cooperative };
+    // SAFETY: a block takes one part of its crew's strips, and stays within the three shapes and the boxes.
+    unsafe { gpu.launch(Kernel::HeldReflect { across: !c.is_column_major() }, grid, &job) }?;
+    Ok(true)
+}
+
+/// Reads `c` twice, if it has strips enough to fill the card or is short. See reflect.cu.
+fn by_strips(gpu: &Gpu, c: &MatMut, job: Reflect) -> Result<bool> {
     let columns = c.cols() * c.count();
     let (strip, stages) = STRIPS[usize::from(c.cols() > 32 && columns >= STRIPS[1].0 * gpu.multiprocessors)];
     // A stage is 64 rows of the strip and of V, with each row padded.
     let shared_bytes = stages * 64 * (strip + 4 + MOST_VECTORS + 4) * size_of::<f64>();
-    let able = c.kind() == f64::KIND && gpu.architecture >= 80 && shared_bytes <= gpu.shared_bytes;
-    if !able || v.cols() > MOST_VECTORS || c.rows() > SHORT_REFLECTOR_ROWS.max(2 * columns) {
+    if shared_bytes > gpu.shared_bytes || c.rows() > SHORT_REFLECTOR_ROWS.max(2 * columns) {
         return Ok(false);
     }
-    let job = Reflect { c: (&c).into(), v: Masked::new(v, mask), t: Masked::new(t.matrix, t.mask()) };
     let grid = Grid { shared_bytes, ..Grid::new(c.cols().div_ceil(strip) * c.count()) };
     // SAFETY: a block takes one strip of one member, and stays within the three shapes.
     unsafe { gpu.launch(Kernel::Reflect { strip, stages, across: !c.is_column_major() }, grid, &job) }?;
