@@ -83,6 +83,9 @@ pub(crate) mod cpu {
     /// A product with fewer rows, columns or terms than these does not repay packing its factors.
     #[cfg(target_arch = "x86_64")]
     pub const LEAST_PACKED: [usize; 3] = [64, 16, 8];
+    /// Nor does a triangular solve with fewer rows or sides than this.
+    #[cfg(target_arch = "x86_64")]
+    pub const LEAST_PACKED_SOLVE: usize = 16;
     /// A sliver of the right factor of this depth takes half of a small L1 cache.
     #[cfg(target_arch = "x86_64")]
     pub const SLAB_DEPTH: usize = 256;

@@ -7,7 +7,7 @@ use faer::{Accum, Conj, Par};
 
 use super::combine::combine;
 #[cfg(target_arch = "x86_64")]
-use super::packed::{Product, try_product};
+use super::packed::{Product, try_product, try_solve};
 use super::schedule::{join, threads};
 use super::typed::Native;
 use crate::backend::{
@@ -290,6 +290,10 @@ pub(super) fn trsm<T: Native>(b: MatMut, alpha: Coefficient, a: Triangular) -> R
     for_each_strip(b, tasks, &|mut strip| {
         if alpha != ONE {
             combine::<T>(strip.view_mut(), Mask::ALL, None, alpha);
+        }
+        #[cfg(target_arch = "x86_64")]
+        if !divides && try_solve(strip.view_mut(), a) {
+            return Ok(());
         }
         match divides {
             true => substitute::<T>(strip, a),

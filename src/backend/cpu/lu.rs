@@ -5,6 +5,7 @@ use faer::prelude::ReborrowMut;
 use faer::traits::pulp::Arch;
 use smallvec::SmallVec;
 
+use super::memory::prefetch;
 use super::schedule::join;
 use super::typed::Native;
 use crate::backend::{MatMut, Pivoting, Swaps};
@@ -135,12 +136,20 @@ fn swap_in_columns<T: Native>(top: MatMut, bottom: MatMut, swaps: Swaps, first_c
         });
     }
     let pairs: SmallVec<[(usize, usize); 32]> = pairs.collect();
+    let (next_top, next_bottom) = (top.col_stride(), bottom.col_stride());
     for (top, bottom) in top.col_iter_mut().zip(bottom.col_iter_mut()) {
         let (top, bottom) = (as_slice(top), if bottom.nrows() == 0 { &mut [] } else { as_slice(bottom) });
         for &(j, other) in &pairs {
+            // The same rows of the next column are too scattered for the processor to foresee.
             match other.checked_sub(count) {
-                Some(below) => std::mem::swap(&mut top[j], &mut bottom[below]),
-                None => top.swap(j, other),
+                Some(below) => {
+                    prefetch(bottom.as_ptr().wrapping_offset(next_bottom).wrapping_add(below));
+                    std::mem::swap(&mut top[j], &mut bottom[below]);
+                }
+                None => {
+                    prefetch(top.as_ptr().wrapping_offset(next_top).wrapping_add(other));
+                    top.swap(j, other);
+                }
             }
         }
     }

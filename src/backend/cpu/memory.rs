@@ -29,6 +29,16 @@ pub(super) unsafe fn release(start: *mut u8, bytes: usize) {
     unsafe { dealloc(start, Layout::from_size_align_unchecked(bytes, ALIGNMENT)) }
 }
 
+/// Starts bringing an address, which need not be valid, into the L2 cache.
+#[inline(always)]
+pub(super) fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
 /// Asks for huge pages under a large new array: faults on small ones cost more than filling it.
 #[cfg(target_os = "linux")]
 pub(crate) fn advise_huge_pages(start: *mut u8, bytes: usize) {
