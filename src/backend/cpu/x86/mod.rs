@@ -6,6 +6,7 @@ mod avx512;
 use std::arch::x86_64::*;
 
 use super::convert::{RunKernel, convert_each};
+use super::memory::prefetch;
 use super::rounding::Float;
 use crate::tuning::cpu::READ_STREAMS;
 
@@ -51,7 +52,7 @@ unsafe fn convert_vectors<S: Float, D: Float>(
             let src = src.add(first);
             if streaming {
                 for line in (0..LANES * size_of::<S>()).step_by(CACHE_LINE) {
-                    _mm_prefetch::<_MM_HINT_T1>(src.wrapping_byte_add(PREFETCH_BYTES + line).cast());
+                    prefetch(src.wrapping_byte_add(PREFETCH_BYTES + line));
                 }
             }
             sixteen(dst.add(first), src, streaming);
