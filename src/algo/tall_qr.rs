@@ -70,9 +70,13 @@ fn reconstruct(a: MatMut, mut t: MatMut, b: MatRef, l: MatRef, earlier: Option<M
     trsm(top.view_mut().adjoint(), ONE, l.lower())?;
     lu::recurse(top.view_mut(), a.index_workspace(n)?.view_mut(), 0, Pivoting::AwayFromZero)?;
 
-    // A pivot is ±τ. At either end of its range rounding would choose a sign that LAPACK's rules fix.
-    let (pivots, margin) = (top.view().diagonal().to_coefficients()?, 4.0 * a.kind().epsilon());
-    if !pivots.iter().all(|pivot| (1.0 + margin..2.0 - margin.sqrt()).contains(&pivot.re.abs())) {
+    // A pivot is ±τ. Near 2, rounding could hide a column that LAPACK leaves unreflected.
+    let pivots = top.view().diagonal().to_coefficients()?;
+    if !pivots.iter().all(|pivot| pivot.re.abs() < 2.0 - 2.0 * a.kind().epsilon().sqrt()) {
+        return Ok(false);
+    }
+    // A leading −0 counts as negative, and a sum or a complex product may have made it +0.
+    if pivots[0].re == 1.0 && a.view().block(..1, ..1).to_coefficients()?[0].re.is_sign_negative() {
         return Ok(false);
     }
 
@@ -94,4 +98,23 @@ fn reconstruct(a: MatMut, mut t: MatMut, b: MatRef, l: MatRef, earlier: Option<M
     trmm(square.view_mut(), ONE, top.view().upper())?;
     trsm(square.view_mut().adjoint(), ONE, top.view().unit_lower())?;
     t.assign(Mask::UPPER, square.view()).map(|()| true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::ViewMut;
+
+    #[test]
+    fn reflectors_that_start_at_or_near_zero_do_not_turn_it_away() -> Result<()> {
+        const SHAPE: [usize; 2] = [30, 3];
+        for (corner, sign) in [(0.0, -1.0), (1e-30, -1.0), (-1e-30, 1.0)] {
+            let entry = |i: usize, j: usize| if i == j { corner } else { f64::from(i >= 3 && i % 3 == j) };
+            let (mut a, mut t) = (Vec::from_iter((0..90).map(|at| entry(at / 3, at % 3))), [0.0; 9]);
+            let views = (ViewMut::of_slice(&mut a, &SHAPE), ViewMut::of_slice(&mut t, &[3, 3]));
+            assert!(try_factor(views.0.into_matrix(), views.1.into_matrix())?);
+            assert_eq!([a[0], a[4], a[8]], [3.0 * sign; 3]);
+        }
+        Ok(())
+    }
 }

@@ -109,6 +109,25 @@ fn tall_qr<S: Site, A: Scalar>() {
     }
 }
 
+/// One-hot columns, each of whose reflectors starts from a zero or nearly. `β` has the opposite sign.
+fn tall_signs<S: Site, A: Scalar>() {
+    let (mut source, [m, n]) = (Source::<A>::new(133), [33_000, 3]);
+    for starts in [[0.0, 0.0, 0.0], [-0.0, 0.0, 0.0], [1e-15, -1e-15, 0.0], [-1e-15, 0.0, 1e-15]] {
+        // With a shared first part, the columns are correlated enough for a second pass.
+        for shared in [0, 30_000] {
+            let hot = |i: usize, j: usize| i >= n && (i < shared || i % n == j);
+            let entry = |(i, j)| c64(if i == j { starts[j] } else { f64::from(hot(i, j)) }, 0.0);
+            let a = rounded::<A>(&Dense::from_shape_fn((m, n), entry));
+            check_qr::<S, A>(&mut source, &a);
+            let r = widen(&source.place::<S>(&a).view().qr_factor().unwrap().r().unwrap());
+            // Correlated columns feed the earlier starts into the later ones.
+            for j in 0..if shared == 0 { n } else { 1 } {
+                assert_eq!(r[(j, j)].re.signum(), -f64::signum(starts[j]), "{starts:?}, {shared}, {j}");
+            }
+        }
+    }
+}
+
 /// Past what a GPU's registers hold. A zero column makes Cholesky QR decline.
 fn streamed<S: Site, A: Scalar>() {
     let mut source = Source::<A>::new(132);
@@ -117,4 +136,4 @@ fn streamed<S: Site, A: Scalar>() {
     check_qr::<S, A>(&mut source, &a);
 }
 
-for_every_site_and_scalar!(every_shape, unlike_parts, tall_qr, streamed);
+for_every_site_and_scalar!(every_shape, unlike_parts, tall_qr, tall_signs, streamed);
