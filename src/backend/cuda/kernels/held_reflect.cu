@@ -151,19 +151,8 @@ struct Block {
         await_requests<AHEAD>();
         meet<TURN>();
 
-        // Taking T's columns in the order 0, 4, 1, 5, … leaves the product just as the update needs it.
         double weighted[VECTORS / 4][2];
-#pragma unroll
-        for (int n = 0; n < VECTORS / 8; ++n) {
-            double sum[4] = {};
-#pragma unroll
-            for (int k = 0; k < VECTORS; k += 4) {
-                double entries[2] = {v().at(my_top + g, k + t), v().at(my_top + g + 8, k + t)};
-                multiply_add(sum, entries, -triangle().at(k + t, 8 * n + g / 2 + g % 2 * 4));
-            }
-#pragma unroll
-            for (int e = 0; e < 4; ++e) weighted[2 * n + e % 2][e / 2] = sum[e];
-        }
+        negated_product(weighted, [&](int i, int k) { return v().at(my_top + i, k); }, [&](int k, int j) { return triangle().at(k, j); });
 
         for (int held = -LAG; held < steps; ++held) {
             await_requests<AHEAD - 1>();

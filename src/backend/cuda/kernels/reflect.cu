@@ -69,22 +69,11 @@ __global__ __launch_bounds__(THREADS, 2) void reflect(const Reflect job) {
         for (int other = 1; other < SHARES; ++other)
             partial(0).at(index % VECTORS, index / VECTORS) += partial(other).at(index % VECTORS, index / VECTORS);
     __syncthreads();
-    // Taking T's rows in the order 0, 4, 1, 5, … leaves the product just as the next one needs it.
-    const int shuffled = g / 2 + g % 2 * 4;
     double weights[VECTORS / 4][2];
-#pragma unroll
-    for (int n = 0; n < VECTORS / 8; ++n) {
-        double sum[4] = {};
-#pragma unroll
-        for (int k = 0; k < VECTORS; k += 4) {
-            double entries[2] = {partial(0).at(k + t, my_left + g), partial(0).at(k + t, my_left + g + 8)};
-            multiply_add(sum, entries, -triangle.at(8 * n + shuffled, k + t));
-        }
-#pragma unroll
-        for (int e = 0; e < 4; ++e) weights[2 * n + e % 2][e / 2] = sum[e];
-    }
+    negated_product(weights, [&](int j, int k) { return partial(0).at(k, my_left + j); }, [&](int k, int i) { return triangle.at(i, k); });
 
-    // The same order of c's rows makes each store fill whole sectors.
+    // With c's rows in the order 0, 4, 1, 5, …, each store fills whole sectors.
+    const int shuffled = g / 2 + g % 2 * 4;
     sweep(true, [&](CTile c_tile, VTile v_tile, i64 top) {
 #pragma unroll
         for (int eight = 0; eight < SHARE_ROWS; eight += 8) {

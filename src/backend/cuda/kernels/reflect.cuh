@@ -31,6 +31,24 @@ void multiply_add(double (&sum)[4], const double (&a)[2], double b) {
 #endif
 }
 
+// −a b, of shapes 16 × VECTORS and VECTORS × VECTORS, as the first factors of further `multiply_add`s.
+// Taking b's columns in the order 0, 4, 1, 5, … leaves each entry in the lane that needs it.
+template <class A, class B>
+void negated_product(double (&product)[VECTORS / 4][2], A a, B b) {
+    const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+#pragma unroll
+    for (int n = 0; n < VECTORS / 8; ++n) {
+        double sum[4] = {};
+#pragma unroll
+        for (int k = 0; k < VECTORS; k += 4) {
+            double entries[2] = {a(g, k + t), a(g + 8, k + t)};
+            multiply_add(sum, entries, -b(k + t, 8 * n + g / 2 + g % 2 * 4));
+        }
+#pragma unroll
+        for (int e = 0; e < 4; ++e) product[2 * n + e % 2][e / 2] = sum[e];
+    }
+}
+
 // A tile that is read for the LAST_TIME is the first to leave the cache.
 enum Reading { PLAIN, MASKED, LAST_TIME };
 
