@@ -100,32 +100,35 @@ fn once(device: &Device, work: impl FnOnce() -> Result<()>) -> Result<f64> {
     Ok(started.elapsed().as_secs_f64())
 }
 
-fn median(mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
-    let (started, mut samples) = (Instant::now(), Vec::new());
-    while samples.len() < 3 || samples.len() < SAMPLES && started.elapsed() < PATIENCE {
-        samples.push(sample()?);
-    }
-    Ok(middle(samples))
-}
-
 fn middle(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
 }
 
 /// The median seconds of `work`, after a warm-up.
-pub fn time<R, E>(device: &Device, mut work: impl FnMut() -> Result<R, E>) -> Result<f64>
+pub fn time<R, E>(device: &Device, work: impl FnMut() -> Result<R, E>) -> Result<f64>
 where
     anyhow::Error: From<E>,
 {
-    let mut repeat = |count: usize| once(device, || (0..count).try_for_each(|_| Ok(work().map(drop)?)));
+    race([repeated(device, work)?]).map(|[seconds]| seconds)
+}
+
+/// A trial that repeats `work` often enough to time it.
+pub fn repeated<'a, R, E>(
+    device: &'a Device,
+    mut work: impl FnMut() -> Result<R, E> + 'a,
+) -> Result<Trial<'a>>
+where
+    anyhow::Error: From<E>,
+{
+    let mut repeat = move |count: usize| once(device, || (0..count).try_for_each(|_| Ok(work().map(drop)?)));
     repeat(1)?;
     // A lone call's time may be mostly the wait, so the count is found in two steps.
     let mut count = 1;
     for _ in 0..2 {
         count = (count as f64 * SAMPLE_SECONDS / repeat(count)?).ceil() as usize;
     }
-    median(|| Ok(repeat(count)? / count as f64))
+    Ok(Box::new(move || Ok(repeat(count)? / count as f64)))
 }
 
 /// One timed run of a contestant, in seconds.

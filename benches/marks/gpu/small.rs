@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2};
 use ndarray_accel::prelude::*;
 
 use super::random_on;
-use crate::harness::{Amount, Table, random, time};
+use crate::harness::{Amount, Table, race, random, repeated, time};
 
 const EMPTY_KERNEL: &std::ffi::CStr =
     c".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry empty() { ret; }";
@@ -34,13 +34,14 @@ pub fn run(table: &Table, gpu: &Device) -> Result<()> {
             }
             let (mut a, b) = (random((n, n), |x| x), random(n, |x| x));
             a.diag_mut().fill(n as f64);
-            let [on_cpu, on_gpu, chosen] = [Device::cpu(), gpu.clone(), Device::auto()]
-                .map(|device| time(&Device::cpu(), || device.install(|| call(&a, &b))));
-            let (on_cpu, on_gpu) = (on_cpu?, on_gpu?);
+            let (devices, (a, b)) = ([Device::cpu(), gpu.clone(), Device::auto()], (&a, &b));
+            let [on_cpu, on_gpu, chosen] =
+                devices.each_ref().map(|device| repeated(&devices[0], move || device.install(|| call(a, b))));
+            let [on_cpu, on_gpu, chosen] = race([on_cpu?, on_gpu?, chosen?])?;
             let better = format!("the better: CPU/GPU {:.2}", on_cpu / on_gpu);
             table.row(
                 &case,
-                chosen?,
+                chosen,
                 Amount::Operations(cubes * (n as f64).powi(3)),
                 (&better, on_cpu.min(on_gpu)),
             );
