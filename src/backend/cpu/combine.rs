@@ -91,15 +91,17 @@ fn combine_columns<T: Native>(
     let beta = Factor::<T>::new(beta);
     let crossing = term.is_some_and(|(_, src)| !src.is_column_major());
     let term = term.map(|(alpha, src)| (Factor::<T>::new(alpha), src.stored::<T>(), src.is_conjugated()));
-    if let (Some((Factor::One, src, conj)), Factor::Zero, true) =
-        (term, beta, crossing && mask.covers((rows, cols)))
-    {
-        return copy_across(dst, src, conj);
-    }
     let height = if crossing { CROSSING_ROWS } else { rows };
 
     for top in (0..rows).step_by(height) {
         let bottom = rows.min(top + height);
+        if let (Some((Factor::One, src, conj)), Factor::Zero) = (term, beta)
+            && crossing
+            && mask.seen_from(top, 0).covers((bottom - top, cols))
+        {
+            copy_across(dst.rb_mut().get_mut(top..bottom, ..), src.get(top..bottom, ..), conj);
+            continue;
+        }
         for j in 0..cols {
             let mut column = dst.rb_mut().col_mut(j);
             let clamp = |row: isize| row.clamp(top as isize, bottom as isize) as usize;

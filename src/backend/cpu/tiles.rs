@@ -83,7 +83,9 @@ pub(super) fn reduce_tiles<R: Default + Send>(
     let count = across * down * walk.axes[2..].iter().map(|axis| axis.len).product::<usize>();
     // An element that shares its cache line with no other costs the whole line.
     let traffic = |stride: isize, size: usize| stride.unsigned_abs().saturating_mul(size).min(CACHE_LINE);
-    let tile_bytes = width * height * (traffic(inner.dst, walk.dst_size) + traffic(inner.src, walk.src_size));
+    let src_stride = if crossing.is_some() { outer.src } else { inner.src };
+    let tile_bytes =
+        width * height * (traffic(inner.dst, walk.dst_size) + traffic(src_stride, walk.src_size));
     let per_task = TASK_BYTES.div_ceil(tile_bytes);
     if count < 2 * per_task || threads == Threads::One {
         (0..count).map(tile).fold(R::default(), merge)

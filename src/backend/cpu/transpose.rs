@@ -38,7 +38,22 @@ fn exchange<T: Native>(x: MatMut, y: MatMut) {
         join(|| exchange::<T>(x.0, y.0), || exchange::<T>(x.1, y.1));
         return;
     }
-    let (mut x, mut y) = (x.stored::<T>(), y.stored::<T>());
+    let (x, mut y) = (x.stored::<T>(), y.stored::<T>());
+    if rows.min(cols) < TRANSPOSED_TILE / 2 {
+        return swap(x, y);
+    }
+    // By way of a copy, `y` too is gone through in long runs, which the processor fetches ahead.
+    let mut room = vec![T::default(); (cols + SIDE) * rows];
+    // faer 0.24's row-major form of this constructor mixes up its strides, and goes out of bounds.
+    let mut copy = faer::MatMut::from_column_major_slice_with_stride_mut(&mut room, cols, rows, cols + SIDE)
+        .transpose_mut();
+    copy.copy_from(&y);
+    swap(x, copy.rb_mut());
+    y.copy_from(copy);
+}
+
+fn swap<T: Native>(mut x: faer::MatMut<T>, mut y: faer::MatMut<T>) {
+    let (rows, cols) = x.shape();
     for (top, left) in
         (0..cols).step_by(SIDE).flat_map(|left| (0..rows).step_by(SIDE).map(move |top| (top, left)))
     {
