@@ -6,6 +6,8 @@
 pub(crate) mod algo {
     /// The least width at which an update runs at the speed of a product, not of memory.
     pub const UPDATE_WIDTH: usize = 128;
+    /// cuBLAS's gemm outruns its herk, but below this order the quarters of a triangle leave the card part idle.
+    pub const QUARTERED_UPDATE: usize = 8192;
     /// Beyond this width, splitting a tall panel takes fewer operations than Cholesky QR of it all.
     pub const TALL_QR_COLUMNS: usize = 128;
     /// The tiles in a domain of a tree QR. One would give the most parallelism, but merging is the
@@ -18,12 +20,12 @@ pub(crate) mod auto {
     pub const TRANSFER_RATE: f64 = 15e9;
     /// The seconds that a call sent to the GPU costs however small it is.
     pub const ROUND_TRIP: f64 = 50e-6;
-    /// The seconds that a GPU waits on each column of a factorization.
-    pub const COLUMN_SECONDS: f64 = 1e-6;
+    /// The seconds that a GPU waits on each column of a Cholesky, an LU and a QR factorization.
+    pub const COLUMN_SECONDS: [f64; 3] = [1e-6, 2e-6, 3e-6];
     /// On the CPU, the panels of a factorization cost about as much as this many columns done by one thread.
     pub const SERIAL_COLUMNS: f64 = 400.0;
     /// And they take this many times as long as a product of their size.
-    pub const PANEL_SLOWDOWN: f64 = 3.0;
+    pub const PANEL_SLOWDOWN: f64 = 2.75;
     /// The seconds that it takes to share work among sleeping threads.
     pub const WAKING: f64 = 250e-6;
 }
@@ -33,6 +35,9 @@ pub(crate) mod mixed {
     pub const ALLOWANCE: f64 = 0.58;
     /// The first step only shows the factor's own error; two more show a rate.
     pub const TRIAL_STEPS: usize = 3;
+    /// An iteration goes on if it looks like ending within this share of the next rung's cost. A slow one
+    /// tends to slow further, and on many cores a step costs several times its passes over memory.
+    pub const FORECAST_TRUST: f64 = 0.3;
     /// An iteration that will end within this many steps is never given up.
     pub const LEAST_HORIZON: usize = 20;
     /// The sides that iterate together. Here a product turns from memory-bound to compute-bound.
@@ -40,6 +45,8 @@ pub(crate) mod mixed {
 
     /// A shorter sum does not repay converting its factors.
     pub const HALF_DEPTH: usize = 256;
+    /// Half of a diagonal block of this order is wasted, but narrower products of halves are slower.
+    pub const HALF_TRIANGLE: usize = 2048;
     /// Inverting larger diagonal blocks costs more than the launches that it saves.
     pub const INVERTED_BLOCK: usize = 1024;
 
@@ -101,6 +108,8 @@ pub(crate) mod cpu {
     pub const STRIP: usize = 256;
     /// And so does a panel of this width.
     pub const PANEL_WIDTH: usize = 8;
+    /// A thread that has fewer of a reflector's columns spends too much of its time packing `V`.
+    pub const LEAST_STRIP: usize = 64;
     /// A tile of this side and its mirror image lie on no more pages than a core keeps track of.
     pub const TRANSPOSED_TILE: usize = 128;
     /// Solving for the identity takes three times the arithmetic of inverting by halves, which tells from here.

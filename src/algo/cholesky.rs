@@ -3,7 +3,7 @@
 use super::blas::{gemm, trsm};
 use super::hermitian::{rank_update, settle_diagonal};
 use super::reduce::find_on_diagonal;
-use super::{halve, leaves, pieces, tiling};
+use super::{halve, leaves, pieces, tiling, updates};
 use crate::backend::{Fold, MatMut, ONE, Priority, Products, RankUpdate, Symmetry, Tasks, Tiling};
 use crate::{Error, Result};
 
@@ -19,6 +19,8 @@ pub(crate) fn potrf(mut a: MatMut) -> Result<()> {
     }
     // There is no tall panel to hold the others up, so tiles can be wider.
     let tiling = Tiling { width: 2 * tiling.width, ..tiling };
+    // Each update by halves converts its factors, so there are few.
+    let update_width = if a.products() == Products::Plain { tiling.width } else { usize::MAX };
     let (mut tasks, [a]) = Tasks::new(tiling, [a]);
     let below = |end: usize| pieces(end..order, tiling.run.saturating_mul(2));
     for k in pieces(0..order, tiling.width) {
@@ -35,9 +37,7 @@ pub(crate) fn potrf(mut a: MatMut) -> Result<()> {
                 trsm(b.adjoint(), ONE, l.lower())
             })?;
         }
-        for j in pieces(k.end..order, tiling.width) {
-            let priority =
-                if j.start == k.end { Priority::Critical } else { Priority::Column(j.start / tiling.width) };
+        for (j, priority) in updates(k.end..order, Tiling { run: update_width, ..tiling }) {
             tasks.submit(("herk", priority), [a.part(&j, &k)], [a.part(&j, &j)], |[x], [c]| {
                 rank_update(c, RankUpdate::gram(-ONE, x), ONE)
             })?;

@@ -4,6 +4,7 @@ use super::blas::{gemm, scale};
 use super::{halve, halves, leaves};
 use crate::Result;
 use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, RankUpdate, Symmetry, ZERO};
+use crate::tuning::algo::{QUARTERED_UPDATE, UPDATE_WIDTH};
 
 /// Drops the imaginary parts from a Hermitian diagonal, without reading them.
 pub(super) fn settle_diagonal(a: MatMut, symmetry: Symmetry) -> Result<()> {
@@ -75,7 +76,22 @@ pub(crate) fn rank_update(mut c: MatMut, update: RankUpdate, beta: Coefficient) 
     }
     match halves::wanted(&c, update.x.cols()) {
         true => halves::rank_update(c.view_mut(), update, beta)?,
-        false => c.backend().rank_update(c.view_mut(), update, beta)?,
+        false => update_by_quarters(c.view_mut(), update, beta)?,
     }
     settle_diagonal(c, update.symmetry)
+}
+
+fn update_by_quarters(c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {
+    let order = c.rows();
+    if order < QUARTERED_UPDATE {
+        return c.backend().rank_update(c, update, beta);
+    }
+    let at = halve(order, UPDATE_WIDTH);
+    let [c11, _, mut c21, c22] = c.quarters(at);
+    for ((alpha, a, b), kept) in update.products().zip([beta, ONE]) {
+        gemm(c21.view_mut(), alpha, a.row_range(at..), b.col_range(..at), kept)?;
+    }
+    let ((x1, x2), (y1, y2)) = (update.x.split_rows(at), update.y.map(|y| y.split_rows(at)).unzip());
+    update_by_quarters(c11, RankUpdate { x: x1, y: y1, ..update }, beta)?;
+    update_by_quarters(c22, RankUpdate { x: x2, y: y2, ..update }, beta)
 }

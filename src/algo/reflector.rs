@@ -82,14 +82,16 @@ impl<'a> Householder<'a> {
             return Ok(());
         }
         let (written, rest) = self.split_for(&c)?;
-        let mut w = c.workspace(t.order(), c.cols())?;
-        sum_products(w.view_mut(), (written.view(), rest), c.view())?;
-        head.iter().try_for_each(|head| geadd(w.view_mut(), ONE, head.view(), ONE))?;
-        trmm(w.view_mut(), ONE, t)?;
-        head.into_iter().try_for_each(|head| geadd(head, -ONE, w.view(), ONE))?;
-        let (top, bottom) = c.split_rows(written.rows());
-        gemm(top, -ONE, written.view(), w.view(), ONE)?;
-        gemm(bottom, -ONE, rest, w.view(), ONE)
+        c.backend().in_strips(head, c, 2 * t.order(), &|head, c| {
+            let mut w = c.workspace(t.order(), c.cols())?;
+            sum_products(w.view_mut(), (written.view(), rest), c.view())?;
+            head.iter().try_for_each(|head| geadd(w.view_mut(), ONE, head.view(), ONE))?;
+            trmm(w.view_mut(), ONE, t)?;
+            head.into_iter().try_for_each(|head| geadd(head, -ONE, w.view(), ONE))?;
+            let (top, bottom) = c.split_rows(written.rows());
+            gemm(top, -ONE, written.view(), w.view(), ONE)?;
+            gemm(bottom, -ONE, rest, w.view(), ONE)
+        })
     }
 
     /// The share in `reflect` of the rows that hold the unit triangle of a longer `V`. `w` brings the `Vᴴ c`
@@ -107,12 +109,15 @@ impl<'a> Householder<'a> {
         sum_products(w, (written.view(), rest), c)
     }
 
-    /// `V` as some rows that are written out, above the rest as they are stored. Beside a narrow
-    /// `c`, copying all of a tall `V` would cost more than a second product does.
+    /// `V` as some rows that are written out, above the rest as they are stored. Copying all of a tall
+    /// `V` costs more than a second product does, unless that is a GPU's pass over a wide `W`.
     fn split_for(self, c: &Matrix<impl Access>) -> Result<(Workspace, MatRef<'a>)> {
         let ((len, count), mask) = (self.stored.shape(), self.mask());
         let plain_from = |row: usize| mask.seen_from(row, 0).covers((len - row, count));
-        let tall = len > 16 * count && c.cols() <= 8 * count;
+        let tall = match c.backend().card() {
+            Some(_) => len > 16 * count && c.cols() <= 8 * count,
+            None => len > 4 * count.max(16),
+        };
         let at = if plain_from(0) {
             0
         } else if tall && plain_from(count) {

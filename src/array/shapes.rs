@@ -2,7 +2,6 @@
 
 use super::MATRIX_LIMIT;
 use crate::backend::{Access, Matrix, Strided};
-use crate::device::Arithmetic;
 use crate::error::{Result, require};
 use crate::{Op, Side};
 
@@ -63,11 +62,6 @@ pub(crate) fn block_size(operation: &'static str, ib: usize) -> Result<()> {
 /// The number of multiplications in a product of these three sizes.
 pub(crate) fn products(m: usize, n: usize, k: usize) -> f64 {
     m as f64 * n as f64 * k as f64
-}
-
-/// A factorization of this shape, which takes a `share` of the products in a full `m`×`n`×`min(m, n)` one.
-pub(crate) fn factoring([m, n]: [usize; 2], share: f64) -> Arithmetic {
-    Arithmetic { products: share * products(m, n, m.min(n)), chain: m.min(n) }
 }
 
 /// A product with a unitary matrix, restated as one from the left: `C op(Q)` is the adjoint of

@@ -62,6 +62,9 @@ pub(crate) struct Leaves {
     pub tall: usize,
 }
 
+/// Work on `[head; c]` that treats each column apart from the others.
+pub(crate) type StripWork<'a> = &'a (dyn Fn(Option<MatMut>, MatMut) -> Result<()> + Sync);
+
 /// What the rest of the crate may know of a GPU.
 #[derive(Clone, Debug)]
 pub(crate) struct Card {
@@ -149,6 +152,12 @@ pub(crate) trait Backend: Display + Send + Sync + RefUnwindSafe {
 
     /// Runs each task after those that it names, until one fails.
     fn run_tasks(&self, tasks: Vec<Task>) -> Result<()>;
+
+    /// Runs `work` on all of `[head; c]`, or on strips of its columns side by side. Each entry of `c`
+    /// takes `depth` products.
+    fn in_strips(&self, head: Option<MatMut>, c: MatMut, _depth: usize, work: StripWork) -> Result<()> {
+        work(head, c)
+    }
 
     /// Fails if the libraries behind the methods below are missing.
     fn load_linear_algebra(&self) -> Result<()>;

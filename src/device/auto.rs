@@ -15,12 +15,34 @@ pub(crate) struct Arithmetic {
     /// Multiplications of two elements, each with its addition.
     pub products: f64,
     /// The columns that a factorization must finish one after another.
-    pub chain: usize,
+    pub chain: f64,
+    /// What a GPU waits on each of them.
+    pub column_seconds: f64,
 }
 
 impl From<f64> for Arithmetic {
     fn from(products: f64) -> Self {
-        Self { products, chain: 0 }
+        Self { products, ..Self::default() }
+    }
+}
+
+/// The kinds of factorization, as far as their costs differ.
+#[derive(Clone, Copy)]
+pub(crate) enum Factoring {
+    Cholesky,
+    Lu,
+    Qr,
+}
+
+impl Factoring {
+    pub fn of(self, shape: [usize; 2]) -> Arithmetic {
+        let [m, n] = shape.map(|len| len as f64);
+        let (share, column_seconds) = match self {
+            Self::Cholesky => (1.0 / 6.0, COLUMN_SECONDS[0]),
+            Self::Lu => (1.0 / 3.0, COLUMN_SECONDS[1]),
+            Self::Qr => (2.0 / 3.0, COLUMN_SECONDS[2]),
+        };
+        Arithmetic { products: share * m * n * m.min(n), chain: m.min(n), column_seconds }
     }
 }
 
@@ -42,13 +64,13 @@ impl Work {
 
     /// The seconds that a GPU has for the products, if it is to finish before this `cpu` would.
     fn time_to_spare(self, cpu: Speeds, threads: usize) -> f64 {
-        let chain = self.arithmetic.chain as f64;
+        let Arithmetic { chain, column_seconds, .. } = self.arithmetic;
         let serial_share = if chain > 0.0 { (SERIAL_COLUMNS / chain).min(1.0) } else { 0.0 };
         let shared = self.at_full_rate(cpu);
         let alone = shared * threads as f64;
         let on_cpu =
             serial_share * PANEL_SLOWDOWN * alone + (1.0 - serial_share) * alone.min(shared + WAKING);
-        on_cpu - ROUND_TRIP - self.bytes / TRANSFER_RATE - chain * COLUMN_SECONDS
+        on_cpu - ROUND_TRIP - self.bytes / TRANSFER_RATE - chain * column_seconds
     }
 }
 

@@ -9,7 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
-pub(crate) use auto::{Arithmetic, Work};
+pub(crate) use auto::{Arithmetic, Factoring, Work};
 
 use crate::backend::{Backend, CPU, open_gpu};
 use crate::error::{Error, Result, require};

@@ -4,9 +4,10 @@ use ndarray::Ix2;
 
 use crate::algo::reduce::find_on_diagonal;
 use crate::algo::{cholesky, triangular};
-use crate::array::shapes::{factoring, square};
+use crate::array::shapes::square;
 use crate::array::{OperandMut, Output, run_on_matrices};
 use crate::backend::{Fold, MatMut, ViewMut};
+use crate::device::Factoring;
 use crate::{Error, Number, Result, Triangle, UnitDiag};
 
 /// Kernels that work in place on one triangle of a square matrix, and leave the other alone.
@@ -73,7 +74,7 @@ fn on_lower<R: Send>(
     mut kernel: impl FnMut(MatMut) -> Result<R> + Send,
 ) -> Result<R> {
     let order = square(operation, &a)?;
-    run_on_matrices(operation, factoring([order; 2], 1.0 / 6.0), [Output::Updated(a)], [], |[a], []| {
+    run_on_matrices(operation, Factoring::Cholesky.of([order; 2]), [Output::Updated(a)], [], |[a], []| {
         kernel(if triangle == Triangle::Lower { a } else { a.t() })
     })
 }

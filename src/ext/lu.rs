@@ -4,10 +4,10 @@ use ndarray::Ix2;
 
 use crate::algo::reduce::find_on_diagonal;
 use crate::algo::{incremental, lu};
-use crate::array::shapes::{block_size, factoring, products, same_shape, shape_of};
+use crate::array::shapes::{block_size, products, same_shape, shape_of};
 use crate::array::{MatrixOperand, OperandMut, Output, build, run_on_matrices};
 use crate::backend::{Fold, Geometry, Pivoting, Swaps, View, ViewMut};
-use crate::device::Arithmetic;
+use crate::device::{Arithmetic, Factoring};
 use crate::error::{Error, Result, require};
 use crate::{Direction, Number, Op, Pivots, StackLu, TileLu};
 
@@ -182,7 +182,7 @@ fn check_pivots(operation: &'static str, pivots: &Pivots, partners: std::ops::Ra
 }
 
 fn eliminating(a: &ViewMut) -> Arithmetic {
-    factoring(shape_of(a, Op::NoTrans), 1.0 / 3.0)
+    Factoring::Lu.of(shape_of(a, Op::NoTrans))
 }
 
 fn getrf(operation: &'static str, a: ViewMut, rule: Pivoting) -> Result<Pivots> {
@@ -247,7 +247,7 @@ fn tstrf(u: ViewMut, a: ViewMut, l1: ViewMut) -> Result<(Pivots, Option<usize>)>
     );
     same_shape("tstrf", "a", a.shape(), &[m, n])?;
     let outputs = [Output::Updated(u), Output::Updated(a), Output::Overwritten(l1)];
-    run_on_matrices("tstrf", factoring([m + n, n], 0.25), outputs, [], |[mut u, a, l1], []| {
+    run_on_matrices("tstrf", Factoring::Lu.of([m + n, n]), outputs, [], |[mut u, a, l1], []| {
         let pivots = Pivots::new(incremental::tstrf(u.view_mut(), a, l1)?);
         Ok((pivots, find_on_diagonal(u.view(), Fold::FirstZero)?))
     })

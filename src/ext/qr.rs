@@ -4,9 +4,10 @@ use ndarray::Ix2;
 
 use crate::algo::qr;
 use crate::algo::reflector::Householder;
-use crate::array::shapes::{FromLeft, block_size, factoring, lengths_on, products, shape_of, square};
+use crate::array::shapes::{FromLeft, block_size, lengths_on, products, shape_of, square};
 use crate::array::{Build, MatrixOperand, OperandMut, Output, build, run_on_matrices};
 use crate::backend::{Geometry, View, ViewMut};
+use crate::device::Factoring;
 use crate::error::{Result, require};
 use crate::{Number, Op, Side, Triangle};
 
@@ -145,7 +146,7 @@ fn factor<T: Build>(operation: &'static str, form: Op, mut a: ViewMut, ib: usize
     let [m, n] = shape_of(&a, form);
     build(operation, a.home(), Geometry::column_major(&[ib, m.min(n)]), |t| {
         let outputs = [Output::Updated(a.view_mut()), Output::Overwritten(t)];
-        run_on_matrices(operation, factoring([m, n], 2.0 / 3.0), outputs, [], |[a, t], []| {
+        run_on_matrices(operation, Factoring::Qr.of([m, n]), outputs, [], |[a, t], []| {
             qr::geqrt(a.op(form), t)
         })
     })

@@ -4,7 +4,7 @@ use crate::algo::{blas, least_squares};
 use crate::array::shapes::{products, shape_of, square};
 use crate::array::{Output, batch_shape, over_batch, run_on_batches, run_on_matrices};
 use crate::backend::{Fold, Mask, ONE, View, ViewMut};
-use crate::device::Arithmetic;
+use crate::device::{Arithmetic, Factoring};
 use crate::error::{Result, require};
 use crate::factor::{Sides, find_failures};
 use crate::{MatrixDim, Number, Op, Operand, Triangle, UnitDiag};
@@ -98,7 +98,7 @@ fn lstsq(x: ViewMut, a: View, b: &Sides) -> Result<()> {
     let [m, n] = shape_of(&a, Op::NoTrans);
     run_on_matrices(
         "lstsq",
-        Arithmetic { products: products(m, n, m.min(n) + b.count()), chain: m.min(n) },
+        Arithmetic { products: products(m, n, m.min(n) + b.count()), ..Factoring::Qr.of([m, n]) },
         [Output::Overwritten(x)],
         [a, b.matrices.view()],
         |[x], [a, b]| least_squares::solve(x, a, b),

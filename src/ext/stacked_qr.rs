@@ -5,11 +5,10 @@ use ndarray::Ix2;
 use super::qr::{LQ, QR};
 use crate::algo::qr;
 use crate::algo::reflector::Householder;
-use crate::array::shapes::{
-    FromLeft, block_size, factoring, lengths_on, products, same_shape, shape_of, square, under,
-};
+use crate::array::shapes::{FromLeft, block_size, lengths_on, products, same_shape, shape_of, square, under};
 use crate::array::{Build, MatrixOperand, OperandMut, Output, build, run_on_matrices};
 use crate::backend::{Geometry, MatMut, MatRef, View, ViewMut};
+use crate::device::Factoring;
 use crate::error::{Result, require};
 use crate::{BlockReflector, Direction, Number, Op, Side};
 
@@ -236,7 +235,7 @@ fn factor<T: Build>(
     trapezoid(operation, l, [len, count])?;
     build(operation, r.home(), Geometry::column_major(&[ib, count]), |t| {
         let outputs = [Output::Updated(r.view_mut()), Output::Updated(b.view_mut()), Output::Overwritten(t)];
-        run_on_matrices(operation, factoring([len + count, count], 0.5), outputs, [], |[r, b, t], []| {
+        run_on_matrices(operation, Factoring::Qr.of([len + count, count]), outputs, [], |[r, b, t], []| {
             qr::tpqrt(r.op(form), b.op(form), l, t)
         })
     })

@@ -5,13 +5,13 @@ use std::sync::OnceLock;
 use super::queries::Open;
 use crate::algo::factors::Method;
 use crate::algo::reduce::{fold_into, found};
-use crate::array::shapes::{factoring, last_two_axes, shape_of, square, under};
+use crate::array::shapes::{last_two_axes, shape_of, square, under};
 use crate::array::{
     Output, batch_shape, choose_backend, copy_on, falling_back, matrices, per_matrix, run_on_batches,
     suits_blas, transfer,
 };
 use crate::backend::{Backend, Buffer, Fold, Geometry, Strided, View, ViewMut};
-use crate::device::{Arithmetic, Work};
+use crate::device::{Arithmetic, Factoring, Work};
 use crate::element::{Kind, Tagged};
 use crate::{Error, Failure, Op, Operand, OperandMut, Result};
 
@@ -108,12 +108,12 @@ impl Plan {
     }
 
     fn arithmetic(self, shape: [usize; 2]) -> Arithmetic {
-        let share = match self.method {
-            Method::Cholesky => 1.0 / 6.0,
-            Method::Lu | Method::IncrementalLu { .. } => 1.0 / 3.0,
-            Method::Qr | Method::TreeQr { .. } | Method::Band { .. } => 2.0 / 3.0,
+        let factoring = match self.method {
+            Method::Cholesky => Factoring::Cholesky,
+            Method::Lu | Method::IncrementalLu { .. } => Factoring::Lu,
+            Method::Qr | Method::TreeQr { .. } | Method::Band { .. } => Factoring::Qr,
         };
-        factoring(shape, share)
+        factoring.of(shape)
     }
 
     fn backend(self, a: &View) -> Result<&'static dyn Backend> {

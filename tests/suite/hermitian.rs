@@ -77,6 +77,21 @@ fn updates_stop_at_the_diagonal<S: Site, A: Scalar>() {
     });
 }
 
+/// Large enough to be cut into quarters. Small integers make every entry exact.
+#[test]
+fn a_large_update_is_exact() {
+    const ORDER: usize = 8200;
+    let integers = |step: usize| {
+        Array2::from_shape_fn((ORDER, 1), |(i, _)| Complex32::new((i * step % 13) as f32, (i % 7) as f32))
+    };
+    let (x, y, alpha) = (integers(3), integers(5), Complex32::new(1.0, 2.0));
+    let mut c = Array2::from_elem((ORDER, ORDER), Complex32::ONE);
+    c.her2k(Triangle::Lower, Op::NoTrans, alpha, &x, &y, 3.0).unwrap();
+    let term = |i: usize, j: usize| alpha * x[(i, 0)] * y[(j, 0)].conj();
+    let expected = |i, j| if i < j { Complex32::ONE } else { term(i, j) + term(j, i).conj() + 3.0 };
+    assert_eq!(c.indexed_iter().find(|&((i, j), &found)| found != expected(i, j)), None);
+}
+
 for_every_site_and_scalar!(products, updates, updates_stop_at_the_diagonal);
 
 #[test]

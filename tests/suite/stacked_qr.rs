@@ -99,7 +99,28 @@ fn one_block<S: Site, A: Scalar>() {
     });
 }
 
-for_every_site_and_scalar!(factors_and_products, one_block);
+/// Wide enough for threads to take a strip each.
+fn wide_tiles<S: Site, A: Scalar>() {
+    let (mut source, [len, count, others]) = (Source::<A>::new(82), [70, 40, 1701]);
+    let [v, t, top, bottom] =
+        [[len, count], [count, count], [count, others], [len, others]].map(|shape| source.uniform(shape));
+    let [placed_v, placed_t, mut a1, mut a2] = [&v, &t, &top, &bottom].map(|a| source.place::<S>(a));
+    let (v_view, t_view) = (placed_v.view(), placed_t.view());
+    a1.view_mut()
+        .parfb(Side::Left, Op::NoTrans, 0, &mut a2.view_mut(), &BlockReflector::new(&v_view, &t_view))
+        .unwrap();
+    let w = keep(&t, Triangle::Upper, ZERO).dot(&(&top + adjoint(&v).dot(&bottom)));
+    let expected = stack(&(top - &w), &(bottom - v.dot(&w)));
+    assert_ratio::<A>(
+        &stack(&widen(&a1.read()), &widen(&a2.read())),
+        &expected,
+        len,
+        norm(&expected),
+        others,
+    );
+}
+
+for_every_site_and_scalar!(factors_and_products, one_block, wide_tiles);
 
 #[test]
 fn a_rowwise_trapezoid_from_the_left() {

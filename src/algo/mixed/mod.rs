@@ -21,7 +21,7 @@ use super::factors::Method;
 use super::pieces;
 use crate::MixedPrecision::{self, Half, Single, SplitHalf};
 use crate::backend::{MatMut, MatRef};
-use crate::tuning::mixed::{ALLOWANCE, GROUP, LEAST_HORIZON, TRIAL_STEPS};
+use crate::tuning::mixed::{ALLOWANCE, FORECAST_TRUST, GROUP, LEAST_HORIZON, TRIAL_STEPS};
 use crate::{MixedReport, Result};
 
 enum Factor {
@@ -80,12 +80,13 @@ impl Ladder {
             match (&self.factor, next) {
                 (Some(Factor::Double(double)), _) => return double.solve(system, x, b),
                 (Some(Factor::Narrow(narrow)), _) => {
-                    // The last narrow rung may use up the allowance: GMRES is often slow before it is quick.
-                    let (spare, instead) = next.map_or((allowance, plain), |rung| (0.0, costs.factor(rung)));
+                    let instead = next.map_or(plain, |rung| costs.factor(rung));
+                    // GMRES is often slow before it is quick, so its last rung may use up the allowance.
+                    let spare = if next.is_none() && !system.is_hermitian() { allowance } else { 0.0 };
                     let least = if insists && next.is_none() { LEAST_HORIZON } else { TRIAL_STEPS };
                     let patience = Patience {
                         granted: least.max((spare / costs.step()) as usize),
-                        horizon: LEAST_HORIZON.max((instead / costs.step()) as usize),
+                        horizon: LEAST_HORIZON.max((FORECAST_TRUST * instead / costs.step()) as usize),
                     };
                     match by_groups(system, narrow, patience, x.view_mut(), b)? {
                         Outcome::Solved(report) => return Ok(report),

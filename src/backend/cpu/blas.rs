@@ -11,7 +11,7 @@ use super::packed::{Product, try_product, try_solve};
 use super::schedule::{join, threads};
 use super::typed::Native;
 use crate::backend::{
-    Coefficient, Mask, MatMut, MatRef, Matrix, ONE, RankUpdate, Triangular, Workspace, ZERO,
+    Coefficient, Mask, MatMut, MatRef, Matrix, ONE, RankUpdate, StripWork, Triangular, Workspace, ZERO,
 };
 use crate::element::{Format, Kind};
 use crate::tuning::cpu::{STRIP, TASK_PRODUCTS};
@@ -220,22 +220,27 @@ fn prescale<T: Native>(c: MatMut, mask: Mask, beta: Coefficient) -> Accum {
     if beta == ZERO { Accum::Replace } else { Accum::Add }
 }
 
+/// Gives each of the `tasks` its share of the columns of `[head; c]`.
+pub(super) fn share_columns(head: Option<MatMut>, c: MatMut, tasks: usize, work: StripWork) -> Result<()> {
+    let Some(at) = cut(c.cols(), tasks) else { return work(head, c) };
+    let (heads, (left, right)) = (head.map(|head| head.split_cols(at)).unzip(), c.split_cols(at));
+    both(
+        || share_columns(heads.0, left, tasks / 2, work),
+        || share_columns(heads.1, right, tasks - tasks / 2, work),
+    )
+}
+
 /// Runs `kernel` on strips of `b`'s columns, which a triangular matrix acts on independently.
-fn for_each_strip(b: MatMut, tasks: usize, kernel: &(impl Fn(MatMut) -> Result<()> + Sync)) -> Result<()> {
-    if let Some(at) = cut(b.cols(), tasks) {
-        let (left, right) = b.split_cols(at);
-        return both(
-            || for_each_strip(left, tasks / 2, kernel),
-            || for_each_strip(right, tasks - tasks / 2, kernel),
-        );
-    }
-    let mut rest = b;
-    while rest.cols() > STRIP {
-        let strip;
-        (strip, rest) = rest.split_cols(STRIP);
-        kernel(strip)?;
-    }
-    kernel(rest)
+fn for_each_strip(b: MatMut, kernel: &(impl Fn(MatMut) -> Result<()> + Sync)) -> Result<()> {
+    let tasks = tasks_for(b.rows(), b.cols(), b.rows());
+    share_columns(None, b, tasks, &|_, mut rest| {
+        while rest.cols() > STRIP {
+            let strip;
+            (strip, rest) = rest.split_cols(STRIP);
+            kernel(strip)?;
+        }
+        kernel(rest)
+    })
 }
 
 pub(super) fn trmm<T: Native>(b: MatMut, alpha: Coefficient, a: Triangular) -> Result<()> {
@@ -248,8 +253,7 @@ pub(super) fn trmm<T: Native>(b: MatMut, alpha: Coefficient, a: Triangular) -> R
         (Triangle::Lower, UnitDiag::No) => BlockStructure::TriangularLower,
         (Triangle::Lower, UnitDiag::Yes) => BlockStructure::UnitTriangularLower,
     };
-    let tasks = tasks_for(b.rows(), b.cols(), b.rows());
-    for_each_strip(b, tasks, &|strip| {
+    for_each_strip(b, &|strip| {
         let mut old = strip.workspace(strip.rows(), strip.cols())?;
         old.assign(Mask::ALL, strip.view())?;
         triangular::matmul_with_conj(
@@ -286,8 +290,7 @@ pub(super) fn trsm<T: Native>(b: MatMut, alpha: Coefficient, a: Triangular) -> R
         !(1.0 / edge..edge).contains(&reciprocal)
     };
     let divides = a.diag == UnitDiag::No && a.matrix.diagonal().stored::<T>().col(0).iter().any(extreme);
-    let tasks = tasks_for(b.rows(), b.cols(), b.rows());
-    for_each_strip(b, tasks, &|mut strip| {
+    for_each_strip(b, &|mut strip| {
         if alpha != ONE {
             combine::<T>(strip.view_mut(), Mask::ALL, None, alpha);
         }

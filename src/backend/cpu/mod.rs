@@ -32,7 +32,7 @@ pub(super) use {convert::STREAMING_BYTES, elementwise::copy_serially};
 
 use super::{
     Backend, Budget, Card, Coefficient, Fold, Leaves, Mask, MatMut, MatRef, PanelMethod, Pivoting,
-    RankUpdate, Scales, Speeds, Splitting, Swaps, Task, Tiling, Triangular, View, ViewMut,
+    RankUpdate, Scales, Speeds, Splitting, StripWork, Swaps, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::element::Kind;
 use crate::tuning::cpu as tuning;
@@ -150,6 +150,14 @@ impl Backend for Cpu {
 
     fn run_tasks(&self, tasks: Vec<Task>) -> Result<()> {
         schedule::run(tasks)
+    }
+
+    fn in_strips(&self, head: Option<MatMut>, c: MatMut, depth: usize, work: StripWork) -> Result<()> {
+        match blas::tasks_for(c.rows(), c.cols(), depth) {
+            // With too few columns for every thread, the products are shared out instead.
+            tasks if tasks == 1 || c.cols() < tasks * tuning::LEAST_STRIP => work(head, c),
+            tasks => blas::share_columns(head, c, tasks, &|head, c| schedule::alone(|| work(head, c))),
+        }
     }
 
     fn load_linear_algebra(&self) -> Result<()> {

@@ -27,6 +27,14 @@ pub(super) fn join<A: Send, B: Send>(
     if IN_TASK.get() { (first(), second()) } else { rayon::join(first, second) }
 }
 
+/// Keeps `work` to this thread.
+pub(super) fn alone<R>(work: impl FnOnce() -> R) -> R {
+    let outer = IN_TASK.replace(true);
+    let result = work();
+    IN_TASK.set(outer);
+    result
+}
+
 struct Progress<'a> {
     /// Each task that has not started, and the number that it still waits for.
     tasks: Vec<Option<(Task<'a>, usize)>>,
@@ -64,10 +72,7 @@ impl Schedule<'_> {
         let (task, _) = progress.tasks[index].take().expect("a task is ready once");
         drop(progress);
 
-        let outer = IN_TASK.replace(true);
-        let outcome = (task.body)();
-        IN_TASK.set(outer);
-
+        let outcome = alone(task.body);
         // Waking a thread takes long, so it is not done under the lock.
         for _ in 0..self.finish(index, outcome) {
             scope.spawn(|scope| self.run_one(scope));

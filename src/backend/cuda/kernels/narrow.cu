@@ -4,21 +4,33 @@
 constexpr int LINES = 8;
 
 // Visits the entries on diagonals `lowest` to `highest`. A block takes a stretch of some lines of memory.
+template <bool BY_ROWS, class T, class Visit>
+void along_lines(const Matrix<T>& a, i64 lowest, i64 highest, Visit visit) {
+    const i64 len = BY_ROWS ? a.cols : a.rows, lines = BY_ROWS ? a.rows : a.cols;
+    const u32 stretches = (len + THREADS - 1) / THREADS;
+    const i64 place = i64(blockIdx.x % stretches) * THREADS + threadIdx.x, first = i64(blockIdx.x / stretches) * LINES;
+    const i64 from = place - first + (BY_ROWS ? -highest : lowest);
+    const i64 to = lesser(lines - first, place - first + (BY_ROWS ? -lowest : highest) + 1);
+    if (place >= len || from >= LINES || to <= 0) return;
+    auto sweep = [&](int from, int to) {
+        auto on_lines = [&](auto act) {
+#pragma unroll
+            for (int line = 0; line < LINES; ++line)
+                if (from <= line && line < to) act(line, BY_ROWS ? first + line : place, BY_ROWS ? place : first + line);
+        };
+        T entries[LINES];
+        on_lines([&](int line, i64 i, i64 j) { entries[line] = a.get(i, j); });
+        on_lines([&](int line, i64 i, i64 j) { visit(i, j, entries[line]); });
+    };
+    // An entry is so few bytes that a test for each, or an address worked out afresh, would set the pace.
+    if (from <= 0 && to >= LINES) sweep(0, LINES);
+    else sweep(greater<i64>(from, 0), lesser<i64>(to, LINES));
+}
+
 template <class T, class Visit>
 void for_each_entry(const Matrix<T>& a, i64 lowest, i64 highest, Visit visit) {
-    const bool by_rows = a.runs_along_rows();
-    const u32 stretches = ((by_rows ? a.cols : a.rows) + THREADS - 1) / THREADS;
-    const i64 place = i64(blockIdx.x % stretches) * THREADS + threadIdx.x, first = i64(blockIdx.x / stretches) * LINES;
-    auto on_lines = [&](auto act) {
-#pragma unroll
-        for (int line = 0; line < LINES; ++line) {
-            i64 i = by_rows ? first + line : place, j = by_rows ? place : first + line;
-            if (i < a.rows && j < a.cols && lowest <= j - i && j - i <= highest) act(line, i, j);
-        }
-    };
-    T entries[LINES];
-    on_lines([&](int line, i64 i, i64 j) { entries[line] = a.get(i, j); });
-    on_lines([&](int line, i64 i, i64 j) { visit(i, j, entries[line]); });
+    if (a.runs_along_rows()) along_lines<true>(a, lowest, highest, visit);
+    else along_lines<false>(a, lowest, highest, visit);
 }
 
 template <class To, class From>
@@ -42,7 +54,7 @@ template <class T>
 struct Split {
     Matrix<f16> parts;
     Matrix<T> src;
-    i64 count, low;  // of the parts; the one that gets what rounding left out
+    i64 count, low;  // one part or three; which of the first two gets what rounding left out
 };
 
 template <class T>
@@ -52,7 +64,10 @@ __global__ __launch_bounds__(THREADS) void split(const Split<T> job) {
         f16 high = from_single<f16>(value), low = from_single<f16>(value - to_single<float>(high));
         f16* slot = parts.start + i * parts.row_stride + j * parts.col_stride;
         i64 to_next = job.src.cols * i64(sizeof(T) / sizeof(float)) * parts.col_stride;
-        for (int part = 0; part < job.count; ++part) slot[part * to_next] = part == job.low ? low : high;
+        *slot = job.low == 0 ? low : high;
+        if (job.count == 1) return;
+        slot[to_next] = job.low == 1 ? low : high;
+        slot[2 * to_next] = high;
     };
     for_each_entry(job.src, -job.src.rows, job.src.cols, [&](i64 i, i64 j, T entry) {
         if constexpr (sizeof(T) == sizeof(float)) {
