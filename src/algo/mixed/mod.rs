@@ -81,11 +81,8 @@ impl Ladder {
                 (Some(Factor::Double(double)), _) => return double.solve(system, x, b),
                 (Some(Factor::Narrow(narrow)), _) => {
                     let instead = next.map_or(plain, |rung| costs.factor(rung));
-                    // GMRES is often slow before it is quick, so its last rung may use up the allowance.
-                    let spare = if next.is_none() && !system.is_hermitian() { allowance } else { 0.0 };
-                    let least = if insists && next.is_none() { LEAST_HORIZON } else { TRIAL_STEPS };
                     let patience = Patience {
-                        granted: least.max((spare / costs.step()) as usize),
+                        granted: if insists && next.is_none() { LEAST_HORIZON } else { TRIAL_STEPS },
                         horizon: LEAST_HORIZON.max((FORECAST_TRUST * instead / costs.step()) as usize),
                     };
                     match by_groups(system, narrow, patience, x.view_mut(), b)? {
