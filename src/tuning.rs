@@ -1,7 +1,7 @@
 //! The numbers that were chosen for speed, each with its reason. They can change a result's
 //! rounding, but never whether it is right. Sizes that a kernel's code fixes stand beside it.
 //!
-//! They were measured on an H100, an H200, 16 Xeon cores, and 2 cores of an EPYC and of an Ice Lake Xeon.
+//! They were measured on an H100, an H200, 16 Xeon cores, and 2 cores of an EPYC and of two older Xeons.
 
 pub(crate) mod algo {
     /// The least width at which an update runs at the speed of a product, not of memory.

@@ -55,24 +55,38 @@ impl Job for Product<'_> {
         let block_rows = even(m, BLOCK_SLIVERS * height, height);
         let (block, slab) =
             room.scalars::<V>(depth * (block_rows + slab_cols)).split_at_mut(depth * block_rows);
+        // Against a single block each sliver of `b` is used once. If its columns are runs, it is packed
+        // just before that use, and never leaves L1.
+        let unslabbed = m <= block_rows && b.row_stride() == 1;
 
         for left in (0..n).step_by(slab_cols) {
             for first in (0..k).step_by(depth) {
                 let (cols, depth) = (slab_cols.min(n - left), depth.min(k - first));
                 let scalars = [alpha, if first == 0 { beta } else { ONE }].map(V::Scalar::from_complex64);
-                // SAFETY: the caller's promise.
-                unsafe { pack::<V>(slab, b.submatrix(first, left, depth, cols).transpose(), WIDTH) };
+                let lines = b.submatrix(first, left, depth, cols).transpose();
+                if !unslabbed {
+                    // SAFETY: the caller's promise.
+                    unsafe { pack::<V>(slab, lines, WIDTH) };
+                }
                 for top in (0..m).step_by(block_rows) {
                     let rows = block_rows.min(m - top);
                     // SAFETY: the caller's promise.
                     unsafe { pack::<V>(block, a.submatrix(top, first, rows, depth), height) };
-                    for (j, b) in (left..left + cols).step_by(WIDTH).zip(slab.chunks(WIDTH * depth)) {
+                    for line in (0..cols).step_by(WIDTH) {
+                        let (j, width) = (left + line, WIDTH.min(cols - line));
+                        let b = &mut slab[if unslabbed { 0 } else { line * depth }..][..WIDTH * depth];
+                        if unslabbed {
+                            // SAFETY: the caller's promise.
+                            unsafe { pack::<V>(b, lines.subrows(line, width), WIDTH) };
+                        }
                         for (i, a) in (top..top + rows).step_by(height).zip(block.chunks(height * depth)) {
-                            let c = c.as_mut().submatrix_mut(i, j, height.min(m - i), WIDTH.min(n - j));
-                            let upcoming = b
-                                .as_ptr_range()
-                                .end
-                                .wrapping_add((i - top) / height * b.len() / BLOCK_SLIVERS);
+                            let c = c.as_mut().submatrix_mut(i, j, height.min(m - i), width);
+                            let share = (i - top) / height * b.len() / BLOCK_SLIVERS;
+                            let upcoming = match unslabbed {
+                                // Packing this sliver has already asked for the next.
+                                true => lines.ptr_at(line + 2 * WIDTH + share / depth, share % depth),
+                                false => b.as_ptr_range().end.wrapping_add(share),
+                            };
                             // SAFETY: the caller's promise.
                             unsafe {
                                 tile::<V, WIDTH>(c, mask.seen_from(i, j), Slivers { a, b, upcoming }, scalars)

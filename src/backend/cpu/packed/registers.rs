@@ -15,7 +15,7 @@ const LOOK_AHEAD: usize = 6;
 pub(super) struct Slivers<'a, T> {
     pub a: &'a [T],
     pub b: &'a [T],
-    /// This tile's share of the next `b`, to be brought into L2 meanwhile: a slab is too large to stay there.
+    /// This tile's share of a later `b`, to be brought into L2 meanwhile: a slab is too large to stay there.
     pub upcoming: *const T,
 }
 

@@ -19,7 +19,8 @@ fn view<T: Native>(a: &Array2<T>) -> MatRef<'_> {
 unsafe fn check_products<V: Vector>() {
     let mut rng = fastrand::Rng::with_seed(7);
     let scalar = |value: f64| V::Scalar::from_complex64(value.into());
-    let shapes = [[1, 1, 1], [96, 16, 8], [77, 21, 13], [400, 19, 270], [50, 2060, 9], [130, 130, 20]];
+    let shapes =
+        [[1, 1, 1], [96, 16, 8], [77, 21, 13], [400, 19, 270], [45, 27, 530], [50, 2060, 9], [130, 130, 20]];
     for ([m, n, k], variant) in shapes.into_iter().flat_map(|shape| (0..12).map(move |v| (shape, v))) {
         let mut random = |rows: usize, cols: usize, by_columns: bool| {
             Array2::from_shape_simple_fn((rows, cols).set_f(by_columns), || f64::from(rng.i8(-9..9)))
