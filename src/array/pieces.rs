@@ -33,6 +33,17 @@ impl Setback {
     pub fn retry_in_parts(self, parts: impl FnOnce() -> Result<()>) -> Result<()> {
         Device::of(self.short_of_room.ok_or(self.error)?).install(parts)
     }
+
+    /// Goes on [`in_pieces`], given that this is what the whole has met with.
+    pub fn retry_in_pieces(
+        self,
+        shape: &[usize],
+        weight: impl Fn(usize) -> f64,
+        mut attempt: impl FnMut(&Piece) -> Result<(), Setback>,
+    ) -> Result<()> {
+        let mut of_whole = Some(self);
+        in_pieces(shape, weight, |piece| of_whole.take().map_or_else(|| attempt(piece), Err))
+    }
 }
 
 impl From<Error> for Setback {
@@ -107,9 +118,8 @@ pub(crate) fn run_elementwise(
     let geometry = output.get().geometry().clone();
     // Halving the outermost axis keeps the runs in memory long.
     let weight = |axis: usize| geometry.strides[axis].unsigned_abs() as f64;
-    setback.retry_in_parts(|| {
-        in_pieces(&geometry.shape, weight, |piece| attempt(output.part(piece), src.view().part(piece)))
-    })
+    setback
+        .retry_in_pieces(&geometry.shape, weight, |piece| attempt(output.part(piece), src.view().part(piece)))
 }
 
 pub(crate) fn run_copy(operation: &'static str, dst: ViewMut, src: View) -> Result<()> {
@@ -128,9 +138,11 @@ mod tests {
 
     /// Copies by a pass that has `room` for so many bytes, and gives the size of each piece.
     fn copy_within(room: usize, output: Output, src: View) -> Result<Vec<usize>> {
-        let mut sizes = Vec::new();
+        let (mut sizes, mut refused) = (Vec::new(), usize::MAX);
         let pass = |backend: &dyn Backend, dst: ViewMut, src: View| {
+            assert!(dst.bytes() < refused, "a piece that large has been refused already");
             if dst.bytes() > room {
+                refused = dst.bytes();
                 return Err(REFUSAL);
             }
             sizes.push(dst.bytes());

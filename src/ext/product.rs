@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::blas::scaled_by;
 use crate::algo::blas::gemm;
 use crate::array::shapes::{products, shape_of, under};
-use crate::array::{Output, batch_shape, in_pieces, matrices, try_on_batches};
+use crate::array::{Output, batch_shape, matrices, try_on_batches};
 use crate::backend::{Access, Coefficient, ONE, Strided, View, ViewMut, ZERO};
 use crate::{Op, Result};
 
@@ -34,16 +34,14 @@ pub(super) fn multiply(
     shape.push(shape_of(&a, op_a)[1]);
     // Halving a batch sends nothing twice. After that, the nearer a cube, the less travels.
     let weight = |axis: usize| if axis < shape.len() - 3 { f64::from(u32::MAX) } else { 1.0 };
-    setback.retry_in_parts(|| {
-        in_pieces(&shape, weight, |piece| {
-            let (members, [rows, cols, terms]) = piece.split_last_chunk().expect("there are three axes");
-            attempt(
-                block(c.view_mut(), members, [rows, cols]),
-                block(a.view(), members, under(op_a, [rows, terms])),
-                block(b.view(), members, under(op_b, [terms, cols])),
-                if terms.start == 0 { beta } else { ONE },
-            )
-        })
+    setback.retry_in_pieces(&shape, weight, |piece| {
+        let (members, [rows, cols, terms]) = piece.split_last_chunk().expect("there are three axes");
+        attempt(
+            block(c.view_mut(), members, [rows, cols]),
+            block(a.view(), members, under(op_a, [rows, terms])),
+            block(b.view(), members, under(op_b, [terms, cols])),
+            if terms.start == 0 { beta } else { ONE },
+        )
     })
 }
 
