@@ -3,6 +3,7 @@
 use ndarray::Ix3;
 
 use crate::factors::assert_least_squares;
+use crate::lu::permuted;
 use crate::support::*;
 
 fn batch<S: Site, A: Scalar>(source: &mut Source<A>, members: &[Dense]) -> Placed<S, A, Ix3> {
@@ -44,6 +45,23 @@ fn factors_and_solves<S: Site, A: Scalar>() {
             let condition = norm(&definite[i]) * norm(&inverse[i]);
             assert_ratio::<A>(&definite[i].dot(&inverse[i]), &Dense::eye(n), n, condition, n);
             assert!((0.99..10.0).contains(&(rcond[i] * condition)));
+        }
+    }
+}
+
+/// On a GPU one block streams each: through its shared memory, and the second where it lies.
+fn tall_members<S: Site, A: Scalar>() {
+    let mut source = Source::<A>::new(105);
+    for [m, n] in [[600, 7], [14_000, 4]] {
+        let all = [(); 2].map(|()| source.uniform([m, n]));
+        let x = batch::<S, A>(&mut source, &all);
+        let (lu, qr) = (x.view().lu_factor().unwrap(), x.view().qr_factor().unwrap());
+        let [l, u, q, r] = [members(lu.l()), members(lu.u()), members(qr.thin_q()), members(qr.r())];
+        for (i, a) in all.iter().enumerate() {
+            let pivots = source.place::<S>(a).view_mut().getrf().unwrap();
+            assert_ratio::<A>(&l[i].dot(&u[i]), &permuted(a, pivots.indices()), n, norm(a), (m, i));
+            assert_ratio::<A>(&q[i].dot(&r[i]), a, n, norm(a), (m, i));
+            assert_ratio::<A>(&adjoint(&q[i]).dot(&q[i]), &Dense::eye(n), 4 * n, 1.0, (m, i));
         }
     }
 }
@@ -101,7 +119,7 @@ fn one_bad_matrix<S: Site, A: Scalar>() {
     assert!(matches!(x.cholesky_factor_with_jitter(0.0, 1), Err(Error::InvalidArgument { .. })));
 }
 
-for_every_site_and_scalar!(factors_and_solves, unlike_neighbours, one_bad_matrix);
+for_every_site_and_scalar!(factors_and_solves, tall_members, unlike_neighbours, one_bad_matrix);
 
 #[test]
 fn more_matrices_than_a_grid_axis_holds() {

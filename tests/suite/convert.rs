@@ -203,6 +203,39 @@ fn every_pair_of_layouts<S: Site>() {
     layouts_agree::<S>(&[2, 3, 2, 2, 3, 2, 2, 3], Layout::Stepped, Layout::ColumnMajor);
 }
 
+/// Each pair has kernels of its own for tiles and for strides. Every format holds these integers.
+fn pair_of_types<S: Site, A: FloatElement<With<B::Real> = B>, B: FloatElement>(
+    source: impl Fn(i8) -> A,
+    result: impl Fn(i8) -> B,
+) {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let integers = Array2::from_shape_simple_fn((131, 70), || rng.i8(..));
+    let (values, expected) = (integers.mapv(source), integers.mapv(result));
+    each!(from in [Layout::RowMajor, Layout::ColumnMajor, Layout::Stepped], checked in [false, true], {
+        let src = place::<S, _, _>(&values, from);
+        let mut dst = place::<S, B, _>(&Array2::default(values.dim()), Layout::RowMajor);
+        if checked {
+            assert_eq!(dst.view_mut().convert_from_checked(&src.view(), Overflow::Saturate), Ok(Default::default()));
+        } else {
+            dst.view_mut().convert_from(&src.view()).unwrap();
+        }
+        assert_eq!(dst.read(), expected);
+    });
+}
+
+fn every_pair_of_types<S: Site>() {
+    macro_rules! pairs {
+        ($($from:ty: $($to:ty),+;)+) => {$($(
+            pair_of_types::<S, _, _>(<$from>::from, <$to>::from);
+            pair_of_types::<S, _, _>(complex::<$from>, complex::<$to>);
+        )+)+};
+    }
+    fn complex<R: From<i8>>(integer: i8) -> Complex<R> {
+        Complex::new(integer.into(), (!integer).into())
+    }
+    pairs!(f16: bf16, f32, f64; bf16: f16, f32, f64; f32: f16, bf16, f64; f64: f16, bf16, f32;);
+}
+
 for_every_site!(
     every_midpoint_and_its_neighbours,
     every_narrow_value_widens_exactly_and_crosses_over_correctly,
@@ -210,6 +243,7 @@ for_every_site!(
     hard_inputs,
     losses_are_counted_and_saturation_spares_infinities,
     every_pair_of_layouts,
+    every_pair_of_types,
 );
 
 proptest! {

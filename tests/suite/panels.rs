@@ -5,7 +5,7 @@ use crate::support::*;
 
 /// On a GPU: each shape of block, full and nearly empty; then several blocks of each of the last three,
 /// few enough for a cluster and too many.
-const SHAPES: [[usize; 2]; 17] = [
+const SHAPES: [[usize; 2]; 18] = [
     [8, 8],
     [16, 16],
     [17, 9],
@@ -17,6 +17,7 @@ const SHAPES: [[usize; 2]; 17] = [
     [128, 128],
     [256, 64],
     [512, 32],
+    [500, 16],
     [300, 128],
     [2048, 64],
     [2200, 70],
