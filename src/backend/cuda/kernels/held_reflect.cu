@@ -60,9 +60,9 @@ using CTile = Tile<PART_ROWS, STRIP>;
 using Square = Tile<VECTORS, STRIP>;
 
 // TURN starts a step: its tile and the total for the held one are there. W_READ lets the next total in.
+// To only arrive at W_READ is no faster, and racecheck then misses the ordering that the next TURN gives.
 enum Barrier { TURN = 1, W_READ };
 template <Barrier WHICH> void meet() { asm volatile("bar.sync %0, %1;" ::"n"(int(WHICH)), "n"(UPDATERS + SUMMERS) : "memory"); }
-template <Barrier WHICH> void pass() { asm volatile("bar.arrive %0, %1;" ::"n"(int(WHICH)), "n"(UPDATERS + SUMMERS) : "memory"); }
 
 template <bool ACROSS>
 struct Block {
@@ -169,9 +169,9 @@ struct Block {
 #pragma unroll
                 for (int e = 0; e < 4; ++e) entry(e) = sum[e];
             }
-            if (held + 1 < steps) pass<W_READ>();
             __syncwarp();
             write(mine, top + my_top, left(held));
+            if (held + 1 < steps) meet<W_READ>();
         }
     }
 
