@@ -188,8 +188,7 @@ fn the_largest_tiles() {
     }
 }
 
-/// One short pass through each path of our linear-algebra kernels, for compute-sanitizer's racecheck,
-/// under which the whole suite takes too long.
+/// One short pass through each path of our linear-algebra kernels, for a quick run of `scripts/racecheck`.
 #[test]
 fn each_kernel_once() {
     let mut source = Source::<f64>::new(126);
