@@ -81,6 +81,10 @@ pub(crate) mod cpu {
     pub const TASK_PRODUCTS: usize = 1 << 22;
     /// The least memory traffic that does.
     pub const TASK_BYTES: usize = 1 << 20;
+    /// Of a large product. On 16 shared cores, two gained nothing over one.
+    pub const PIECES_PER_THREAD: usize = 4;
+    /// A piece of a product with fewer entries spends too much of its time on packing.
+    pub const LEAST_PIECE: usize = 256 * 256;
     /// An algorithm of this many products forks often enough to repay moving it into the pool.
     pub const POOLED_PRODUCTS: f64 = 2e7;
     /// From this many places at once, an Ice Lake core reads a third faster than from one.

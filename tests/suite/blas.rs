@@ -151,6 +151,21 @@ fn negative_and_zero_strides_give_the_right_product() {
     assert_eq!(c, expected * 2.0);
 }
 
+/// Large enough to be cut into more pieces than there are threads. Small integers make it exact.
+#[test]
+fn a_large_product_adds_to_each_entry_once() {
+    let mut rng = fastrand::Rng::with_seed(11);
+    let [a, b, c] = [(905, 67), (67, 891), (905, 891)]
+        .map(|shape| Array2::from_shape_simple_fn(shape, || f64::from(rng.i8(-9..9))));
+    let (expected, on) = (a.dot(&b) + 2.0 * &c, device());
+    for threads in [2, 3] {
+        let (mut c, pool) =
+            (c.clone(), rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+        pool.install(|| on.install(|| c.gemm(Op::NoTrans, Op::NoTrans, 1.0, &a, &b, 2.0))).unwrap();
+        assert!(c == expected, "{threads} threads");
+    }
+}
+
 #[test]
 fn single_precision_keeps_all_its_bits() {
     let (a, eye) = (Array2::from_elem((256, 256), 1.0 + 2_f32.powi(-12)), Array2::eye(256));

@@ -14,7 +14,7 @@ use crate::backend::{
     Coefficient, Mask, MatMut, MatRef, Matrix, ONE, RankUpdate, StripWork, Triangular, Workspace, ZERO,
 };
 use crate::element::{Format, Kind};
-use crate::tuning::cpu::{STRIP, TASK_PRODUCTS};
+use crate::tuning::cpu::{LEAST_PIECE, PIECES_PER_THREAD, STRIP, TASK_PRODUCTS};
 use crate::{Result, Triangle, UnitDiag};
 
 /// Pieces end on multiples of this, to keep the kernels' vectors full.
@@ -36,6 +36,14 @@ pub(super) fn tasks_for(m: usize, n: usize, k: usize) -> usize {
         0 | 1 => 1,
         tasks => tasks.min(threads()),
     }
+}
+
+/// A large product has several pieces for each thread, so that the faster cores can relieve the slower.
+fn pieces_for(m: usize, n: usize, k: usize) -> usize {
+    let tasks = tasks_for(m, n, k);
+    let share = m * n / tasks / PIECES_PER_THREAD;
+    let large = tasks > 1 && share >= LEAST_PIECE && share.saturating_mul(k) >= TASK_PRODUCTS;
+    if large { tasks * PIECES_PER_THREAD } else { tasks }
 }
 
 /// Where to cut `len` so that `tasks / 2` of the tasks get their share, if it is long enough.
@@ -80,7 +88,7 @@ fn shared_gemm<T: Native>(
 ) -> Result<()> {
     let ((m, n), k) = (c.shape(), a.cols());
     if k < 4096 || k / 32 < m.max(n) || (m * n).saturating_mul(k) < 2 * TASK_PRODUCTS {
-        return tiled_gemm::<T>(c, alpha, a, b, beta, tasks_for(m, n, k));
+        return tiled_gemm::<T>(c, alpha, a, b, beta, pieces_for(m, n, k));
     }
     let mut rest = c.workspace(m, n)?;
     let (a, b) = (a.split_cols(k / 2), b.split_rows(k / 2));
