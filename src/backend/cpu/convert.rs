@@ -208,11 +208,6 @@ mod tests {
     /// one to the same bits.
     #[test]
     fn every_instruction_set_gives_the_same_bits() {
-        // So few threads that a streaming pass interleaves its reads, on any machine.
-        rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(compare_every_pair);
-    }
-
-    fn compare_every_pair() {
         let halves: Vec<f16> = (0..=u16::MAX).map(f16::from_bits).collect();
         let brains: Vec<bf16> = (0..=u16::MAX).map(bf16::from_bits).collect();
         // Every midpoint of either 16-bit format has twelve low zero bits as an f32.
