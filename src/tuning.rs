@@ -3,7 +3,16 @@
 //!
 //! They were measured on an H100, an H200, 16 Xeon cores, and 2 cores of an EPYC and of two older Xeons.
 
+pub(crate) fn knob(name: &'static str, default: usize) -> usize {
+    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter(|v| v.0.starts_with("K_")).map(|v| (v.0, v.1.parse().unwrap())).collect()
+    });
+    ALL.iter().find(|v| v.0 == name).map_or(default, |v| v.1)
+}
+
 pub(crate) mod algo {
+    /// Up to this order, the norms in a condition number are sooner computed than estimated.
+    pub const EXACT_CONDITION_ORDER: usize = 48;
     /// The least width at which an update runs at the speed of a product, not of memory.
     pub const UPDATE_WIDTH: usize = 128;
     /// cuBLAS's gemm outruns its herk, but below this order the quarters of a triangle leave the card part idle.
@@ -17,6 +26,12 @@ pub(crate) mod algo {
     /// The tiles in a domain of a tree QR. One would give the most parallelism, but merging is the
     /// slower kernel.
     pub const DOMAIN_TILES: usize = 4;
+
+    /// The members that can be copied one by one in the time of a pass over a batch of this many `entries`, or in no
+    /// time that matters.
+    pub fn most_picked_members(entries: usize) -> usize {
+        (entries >> 17).max(64)
+    }
 }
 
 pub(crate) mod auto {
@@ -96,12 +111,17 @@ pub(crate) mod cpu {
     pub const TASK_PRODUCTS: usize = 1 << 22;
     /// The least memory traffic that repays waking another thread.
     pub const TASK_BYTES: usize = 1 << 20;
+    /// From this order and depth, making half of `AᵀA` repays copying the other half.
+    pub const LEAST_GRAM: usize = 64;
     /// Chunks of a large gemm per thread, to balance the load.
     pub const PIECES_PER_THREAD: usize = 4;
     /// A piece of a product with fewer entries spends too much of its time on packing.
     pub const LEAST_PIECE: usize = 256 * 256;
-    /// A thread that waits for a job yields this often before it sleeps. Most waits are shorter than waking takes.
-    pub const YIELDS_BEFORE_SLEEP: usize = 256;
+    /// A thread with no job watches for one this long before it sleeps, or goes back to rayon. Most gaps between the
+    /// steps of a call are shorter than waking takes.
+    pub const LINGERING: std::time::Duration = std::time::Duration::from_micros(200);
+    /// Meanwhile it offers its core to others after this many looks. That is a system call, during which it sees nothing.
+    pub const SPINS_PER_YIELD: usize = 256;
     /// The streams that a conversion reads at once. An Ice Lake core reads this many a third faster than one.
     #[cfg(target_arch = "x86_64")]
     pub const READ_STREAMS: usize = 8;
@@ -157,6 +177,9 @@ pub(crate) mod cpu {
     /// The width of a tile, and the rows or columns of an update if tasks are worth their cost. Wide
     /// tiles multiply faster, but their panels, each on one thread, are the critical path.
     pub fn tiles(order: usize) -> (usize, Option<usize>) {
+        if super::knob("K_TW", 0) > 0 {
+            return (super::knob("K_TW", 0), Some(super::knob("K_TR", 64)));
+        }
         match order {
             ..384 => (64, None),
             384..1024 => (64, Some(64)),
@@ -201,6 +224,8 @@ pub(crate) mod gpu {
     pub const FUSED_TILE_PACE: usize = 8;
     /// The elements that each of them takes.
     pub const FUSED_TILE_STEPS: usize = 4;
+    /// The lanes that share a line of a scan. Each doubling costs every element another exchange.
+    pub const FUSED_SCAN_GROUP: usize = 4;
     /// A reduction fills the card about this many times. Fewer waves leave it idle at the end, and more write more
     /// partial results.
     pub const FUSED_WAVES: usize = 4;
@@ -208,8 +233,25 @@ pub(crate) mod gpu {
     /// The elements that a thread takes of a formula of this `cost`. Memory is fastest with short walks, but a
     /// kernel that is bound by arithmetic must spread the cost of finding its start.
     pub fn fused_map_steps(cost: usize) -> usize {
-        (4 * cost).clamp(8, 64).next_power_of_two()
+        (4 * cost).clamp(8, crate::tuning::knob("K_STEPS", 64)).next_power_of_two()
     }
+
+    /// With fewer entries than this, too much of a tile is empty.
+    pub const LEAST_TILED_ENTRIES: usize = 512;
+    /// With fewer members than this, a thread for each leaves the card idle, and is not worth a kernel for its order.
+    pub const TINY_BATCH: usize = 256;
+    /// Up to this order, a right-hand side fits one thread's registers.
+    pub const TINY_ORDER: usize = 16;
+    /// With larger members than this, a multiprocessor's shared memory holds too few to give its threads work.
+    pub const TINY_BYTES: usize = 2048;
+    /// The shared memory of a block of such members. With several blocks at once, some load while others factor.
+    pub const TINY_BLOCK_BYTES: usize = 33 << 10;
+    /// Up to this many right-hand sides, rereading a triangle for every eight beats the many launches of a solve by blocks.
+    pub const FEW_COLUMNS: usize = 32;
+    /// A batch fills the card with a few launches, so that ends sooner.
+    pub const FEW_COLUMNS_OF_A_BATCH: usize = 8;
+    /// With this many members for each exchange, making them one after another beats giving each member a block.
+    pub const SWAPS_IN_TURN: usize = 8;
 
     /// Up to this side a block has a thread for each entry of a product, and cuBLAS's tiles are mostly empty.
     pub const SMALL_PRODUCT_SIDE: usize = 16;

@@ -7,11 +7,12 @@ mod first_calls;
 mod gpu;
 mod harness;
 mod host;
-mod host_batches;
 mod host_expressions;
 mod host_factors;
 mod host_small;
 mod mixed;
+mod python;
+mod whole_calls;
 
 use anyhow::Result;
 use clap::Parser;
@@ -35,9 +36,9 @@ fn main() -> Result<()> {
     }
     let table = harness::Table::new(options.filters);
     first_calls::run(&table)?;
+    whole_calls::run(&table, &ndarray_accel::Device::cpu())?;
     host::run(&table)?;
     host_expressions::run(&table)?;
-    host_batches::run(&table)?;
     host_small::run(&table)?;
     host_factors::run(&table)?;
     mixed::run(&table, &ndarray_accel::Device::cpu(), 8192)?;

@@ -16,11 +16,11 @@ mod traits;
 mod view;
 
 use budget::Budget;
-pub(crate) use cpu::{CPU, advise_huge_pages, join, try_collect};
+pub(crate) use cpu::{CPU, advise_huge_pages, join, try_collect, try_collect_in_parallel};
 pub(crate) use cuda::{diagnostics, is_gpu_open, open_gpu, open_gpu_with_blas};
 use num_complex::Complex64;
 pub(crate) use operands::{
-    BadPivot, PanelMethod, Pivoting, RankUpdate, Reduce, RowSwaps, Symmetry, Triangular,
+    BadPivot, PanelMethod, Pivoting, RankUpdate, Reduce, RowSwaps, Sweeps, Symmetry, Triangular,
 };
 pub(crate) use rates::Rates;
 pub(crate) use scaling::{Scales, Splitting};

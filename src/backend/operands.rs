@@ -35,7 +35,6 @@ impl Triangular<'_> {
         self.matrix.rows()
     }
 
-    #[cfg(any(feature = "cuda", test))]
     pub fn mask(self) -> super::Mask {
         let mask = super::Mask::triangle(self.triangle);
         if self.diag == UnitDiag::Yes { mask.unit_edge() } else { mask }
@@ -131,7 +130,7 @@ pub(crate) enum PanelMethod {
 pub(crate) struct RowSwaps<'a> {
     pub(super) indices: MatRef<'a>,
     pub(super) origin: usize,
-    pub(super) undo: bool,
+    pub undo: bool,
     pub(super) stair: Option<usize>,
 }
 
@@ -155,6 +154,15 @@ impl<'a> RowSwaps<'a> {
     }
 }
 
+/// A solve with the two triangles of a factorization: `x ← upper⁻¹ lower⁻¹ x`.
+#[derive(Clone, Copy)]
+pub(crate) struct Sweeps<'a> {
+    pub lower: Triangular<'a>,
+    pub upper: Triangular<'a>,
+    /// They come first, or last if they are being undone.
+    pub swaps: Option<RowSwaps<'a>>,
+}
+
 /// What a column is reduced to, in f64. `Reduce` in reduce.cu.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
@@ -164,9 +172,6 @@ pub(crate) enum Reduce {
     /// The Euclidean length, slowly, but without overflow or underflow.
     Norm2,
     SumAbs,
-    SumLogAbs,
-    /// The sum of the arguments over π, which for real entries counts the negative ones.
-    ArgSum,
 }
 
 /// What marks the failure of a factorization on its diagonal. `BadPivot` in reduce.cu.

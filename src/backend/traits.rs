@@ -11,7 +11,7 @@ use std::panic::RefUnwindSafe;
 use super::fused::Pass;
 use super::{
     BadPivot, Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, RankUpdate, Rates, Reduce,
-    RowSwaps, Scales, Splitting, Task, Tiling, Triangular, View, ViewMut,
+    RowSwaps, Scales, Splitting, Sweeps, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::types::element::DType;
 use crate::{Band, ConversionReport, Overflow, Result};
@@ -168,11 +168,22 @@ pub(crate) trait Blas {
 
     /// `b ← α a⁻¹ b`.
     fn trsm(&self, b: MatMut, alpha: Coefficient, a: Triangular) -> Result<()>;
+
+    /// Takes over all the `sweeps` from `b` to `x` where one pass is faster, and says whether it has. Without a `b`,
+    /// they start from the identity.
+    fn whole_solve(&self, _x: MatMut, _sweeps: Sweeps, _b: Option<MatRef>) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// The leaves of the factorizations, and what the backend prefers for them.
 pub(crate) trait Panels {
     fn leaf_sizes(&self, dtype: DType) -> LeafSizes;
+
+    /// The largest triangle that `trsm` takes, for right-hand sides like `b`.
+    fn largest_solve(&self, b: MatRef) -> usize {
+        self.leaf_sizes(b.dtype()).solve
+    }
 
     /// The most columns of `a` that one panel can have.
     fn widest_panel(&self, a: MatRef, _method: PanelMethod) -> usize {
@@ -189,8 +200,7 @@ pub(crate) trait Panels {
     /// zero pivot nothing is divided.
     fn lu_panel(&self, a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting) -> Result<()>;
 
-    /// Cholesky of the lower triangle. It stops at a pivot that is not positive, and leaves that on
-    /// the diagonal.
+    /// Cholesky of the lower triangle. From the first pivot that is not positive, the diagonal is NaN.
     fn cholesky(&self, a: MatMut) -> Result<()>;
 
     /// Takes over a Cholesky factorization of any order where that is faster, and says whether it
@@ -244,7 +254,7 @@ pub(crate) trait Scheduling {
 pub(crate) struct LeafSizes {
     /// The order of a triangular or Hermitian factor of a product.
     pub product: usize,
-    /// The order of a triangular solve.
+    /// The order of a triangular solve for many right-hand sides.
     pub solve: usize,
     /// The order of a triangle that is inverted by solving for the identity.
     pub inverse: usize,

@@ -33,7 +33,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     fn cholesky_factor(&self) -> Result<CholeskyFactor<Self::Owned<A, Self::Dim>>> {
-        CholeskyFactor::new(Stored::of_copy(Plan::new("cholesky_factor"), 0.0, self.erased())?)
+        CholeskyFactor::new(Stored::of_copy(Plan::new("cholesky_factor"), (), self.erased())?)
     }
 
     /// [`cholesky_factor`](Self::cholesky_factor), in the matrix's own memory.
@@ -48,7 +48,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     where
         Self: OperandMut + Sized,
     {
-        CholeskyFactor::new(Stored::in_place(Plan::new("into_cholesky_factor"), 0.0, self)?)
+        CholeskyFactor::new(Stored::in_place(Plan::new("into_cholesky_factor"), (), self)?)
     }
 
     /// [`cholesky_factor`](Self::cholesky_factor), but a matrix that fails is tried up to `tries` more

@@ -1,8 +1,8 @@
 //! Solvers that need no factor object.
 
 use crate::array::Build;
-use crate::backend::{BadPivot, Mask, ONE, View, ViewMut};
-use crate::dispatch::shapes::{products, shape_of, square};
+use crate::backend::{BadPivot, Mask, MatMut, MatRef, ONE, View, ViewMut};
+use crate::dispatch::shapes::{last_two_axes, products, shape_of, square};
 use crate::dispatch::{Arithmetic, Factoring};
 use crate::dispatch::{Output, batch_shape, over_batch, run_on_batches, run_on_matrices};
 use crate::factor::{Rhs, Solutions, find_failures};
@@ -39,7 +39,7 @@ pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
         b.solutions(order, |x| triangular_solve(x, (triangle, op, diag), a.view(), &b))
     }
 
-    /// The shortest `x` among those that minimize `‖A x − b‖₂`, for one matrix of any shape and rank.
+    /// The shortest `x` among those that minimize `‖A x − b‖₂`, for a matrix of any shape and rank, or a batch of them.
     ///
     /// 1. The residual is the least possible, to rounding, whatever the columns' units.
     /// 2. Dependent columns are found however many rows there are. With the columns scaled to about one length,
@@ -49,8 +49,11 @@ pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     ///
     /// An `A` that is not finite gives NaN. A column of `b` that is not finite spoils only its own solution.
     ///
+    /// The matrices of a batch that plainly have full rank are solved together. Each of the others takes as long as
+    /// a call of its own.
+    ///
     /// # Errors
-    /// [`Shape`](crate::Error::Shape) unless `A` is one matrix, and `b` a vector or matrix of its rows.
+    /// [`Shape`](crate::Error::Shape) unless `b` fits.
     ///
     /// ```
     /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
@@ -58,11 +61,11 @@ pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(twice_the_same.lstsq(&array![2.0, 4.0, 4.0])?, array![1.0, 1.0], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn lstsq<B: Operand<Elem = A> + ?Sized>(&self, b: &B) -> Result<B::Owned<A, B::Dim>> {
-        lstsq("lstsq", self.erased(), b.erased(), None, false).map(|fit| fit.solution)
+    fn lstsq<B: Operand<Elem = A> + ?Sized>(&self, b: &B) -> Result<Solutions<Self, B>> {
+        lstsq(self.erased(), b.erased())
     }
 
-    /// [`lstsq`](Self::lstsq), with the rank that it has found and the norms of the residuals.
+    /// [`lstsq`](Self::lstsq) for one matrix, with the rank that it has found and the norms of the residuals.
     ///
     /// Directions in which the scaled matrix is below `cutoff` times its 2-norm count as null. `None` is `lstsq`'s
     /// own cutoff, which suits exact data; give the relative error of data that is not. The singular values are
@@ -88,7 +91,7 @@ pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
         b: &B,
         cutoff: Option<f64>,
     ) -> Result<LeastSquares<B::Owned<A, B::Dim>>> {
-        lstsq("lstsq_with_cutoff", self.erased(), b.erased(), cutoff, true)
+        lstsq_with_cutoff(self.erased(), b.erased(), cutoff)
     }
 }
 
@@ -132,13 +135,29 @@ fn triangular_solve(
     )
 }
 
-fn lstsq<T: Build>(
-    operation: &'static str,
-    a: View,
-    b: View,
-    cutoff: Option<f64>,
-    with_residuals: bool,
-) -> Result<LeastSquares<T>> {
+fn lstsq<T: Build>(a: View, b: View) -> Result<T> {
+    const OPERATION: &str = "lstsq";
+    let [m, n] = last_two_axes(OPERATION, &a)?;
+    let b = Rhs::new(OPERATION, b, batch_shape(&a), m)?;
+    b.solutions(n, |x| {
+        let (inputs, work) = (
+            [over_batch(OPERATION, "the receiver", &a, batch_shape(&x))?, b.matrices.view()],
+            fitting([m, n], &b),
+        );
+        let solve = |[x]: [MatMut; 1], [a, b]: [MatRef; 2]| least_squares::solve_batch(x, a, b);
+        match x.rank() {
+            2 => run_on_matrices(OPERATION, work, [Output::Overwritten(x)], inputs, solve),
+            _ => run_on_batches(OPERATION, work.products, [Output::Overwritten(x)], inputs, solve),
+        }
+    })
+}
+
+fn fitting([m, n]: [usize; 2], b: &Rhs) -> Arithmetic {
+    Arithmetic { products: products(m, n, m.min(n) + b.count()), ..Factoring::Qr.of([m, n]) }
+}
+
+fn lstsq_with_cutoff<T: Build>(a: View, b: View, cutoff: Option<f64>) -> Result<LeastSquares<T>> {
+    let operation = "lstsq_with_cutoff";
     require!(
         a.rank() == 2,
         Shape,
@@ -155,17 +174,18 @@ fn lstsq<T: Build>(
     );
     let ([m, n], mut found) = (shape_of(&a, Op::NoTrans), (0, Vec::new()));
     let b = Rhs::of_one_matrix(operation, b, m)?;
-    let arithmetic =
-        Arithmetic { products: products(m, n, m.min(n) + b.count()), ..Factoring::Qr.of([m, n]) };
     let solution = b.solutions(n, |x| {
         let inputs = [a.view(), b.matrices.view()];
-        found =
-            run_on_matrices(operation, arithmetic, [Output::Overwritten(x)], inputs, |[mut x], [a, b]| {
+        found = run_on_matrices(
+            operation,
+            fitting([m, n], &b),
+            [Output::Overwritten(x)],
+            inputs,
+            |[mut x], [a, b]| {
                 let rank = least_squares::solve(x.view_mut(), a, b, cutoff)?;
-                let norms =
-                    with_residuals.then(|| least_squares::residual_norms(a, x.view(), b)).transpose()?;
-                Ok((rank, norms.unwrap_or_default()))
-            })?;
+                Ok((rank, least_squares::residual_norms(a, x.view(), b)?))
+            },
+        )?;
         Ok(())
     })?;
     Ok(LeastSquares { solution, rank: found.0, residual_norms: found.1 })

@@ -1,19 +1,18 @@
 //! The Cholesky factor object.
 
-use std::collections::BTreeMap;
-
 use smallvec::SmallVec;
 
 use super::stored::Storage;
-use super::{Each, Like, Plan, Solutions, Stored, find_failures};
-use crate::backend::{
-    Access, BadPivot, Layout, Mask, MatRef, ONE, Reduce, Strided, View, ViewMut, Workspace,
-};
+use super::{Each, Like, Plan, Solutions, Stored};
+use crate::backend::{Access, BadPivot, Layout, MatRef, Strided, View, ViewMut, Workspace, try_collect};
 use crate::dispatch::shapes::shape_of;
-use crate::dispatch::{
-    Factoring, Output, batch_shape, matrices, run_on_batches, transfer, with_cpu_fallback,
-};
+use crate::dispatch::{Factoring, Output, batch_shape, matrices, run_on_batches, transfer, with_cpu_fallback};
+use crate::tuning::algo::most_picked_members;
 use crate::linalg::cholesky::{CholeskyFactors, potrf};
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::update;
+use crate::linalg::reduce::ln_determinants;
+use crate::types::element::HasDType;
 use crate::types::error::{Result, require};
 use crate::{Failure, MatrixDim, Number, Op, Operand};
 
@@ -22,16 +21,18 @@ use crate::{Failure, MatrixDim, Number, Op, Operand};
 #[derive(Clone)]
 pub struct CholeskyFactor<X> {
     pub(super) stored: Stored<X, CholeskyStorage>,
-    /// For each matrix that has any.
-    jitter: BTreeMap<usize, f64>,
+    /// For each matrix, or empty if none has any.
+    jitter: Vec<f64>,
 }
 
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     pub(crate) fn new(stored: Stored<X, CholeskyStorage>) -> Result<Self> {
-        match stored.failures()? {
-            [failure] if stored.view().matrices.rank() == 2 => Err(failure.error.clone()),
-            _ => Ok(Self { stored, jitter: BTreeMap::new() }),
+        if stored.view().matrices.rank() == 2
+            && let [failure] = stored.failures()?
+        {
+            return Err(failure.error.clone());
         }
+        Ok(Self { stored, jitter: Vec::new() })
     }
 
     pub(crate) fn with_jitter(plan: Plan, a: View, first: f64, tries: usize) -> Result<Self> {
@@ -43,21 +44,18 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
             plan.operation,
             "the jitter, from {first} for {tries} tries, must be positive and stay finite"
         );
-        let mut stored = Stored::<X, CholeskyStorage>::of_copy(plan, 0.0, a.view())?;
-        let mut jitter = BTreeMap::new();
+        let (mut stored, mut jitter) =
+            (Stored::<X, CholeskyStorage>::of_copy(plan, (), a.view())?, Vec::new());
         for shift in (0..tries).map(|tried| first * growth(tried)) {
-            let failed = Vec::from_iter(stored.failures()?.iter().map(|failure| failure.matrix));
+            let failed = try_collect(stored.failures()?.iter().map(|failure| failure.matrix))?;
             if failed.is_empty() {
                 break;
             }
-            jitter.extend(failed.iter().map(|&matrix| (matrix, shift)));
-            if failed.len() == batch_shape(&a).iter().product::<usize>() {
-                drop(stored);
-                stored = Stored::of_copy(plan, shift, a.view())?;
-            } else {
-                let factors = stored.copy_mut().expect("`a` has been copied");
-                stored.storage = factor_again(plan, factors, a.view(), &failed, shift)?;
+            if jitter.is_empty() {
+                jitter = try_collect(std::iter::repeat_n(0.0, batch_shape(&a).iter().product()))?;
             }
+            failed.iter().for_each(|&matrix| jitter[matrix] = shift);
+            factor_again(plan, stored.copy_mut().expect("`a` has been copied"), a.view(), &failed, &jitter)?;
         }
         Ok(Self { jitter, ..Self::new(stored)? })
     }
@@ -84,7 +82,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// ```
     pub fn l(&self) -> Result<Like<X>> {
         let factor = self.stored.view();
-        factor.part("l", factor.shape(), Mask::LOWER)
+        factor.make("l", factor.shape(), |factors, l| factors.extract(l))
     }
 
     /// `A⁻¹`, with both triangles.
@@ -109,8 +107,8 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// ```
     pub fn ln_det(&self) -> Result<Each<X, f64>> {
         let factor = self.stored.view();
-        let halves = factor.reduce_diagonals("ln_det", Reduce::SumLogAbs)?;
-        factor.each::<X::Dim, _>(halves.into_iter().map(|half| 2.0 * half))
+        let logs = factor.values("ln_det", |factors, logs| ln_determinants(logs, factors.l, 2.0))?;
+        Ok(X::Dim::each(batch_shape(&factor.matrices), logs))
     }
 
     /// An estimate of `1 / (‖A‖₁ ‖A⁻¹‖₁)`, in O(n²) operations. It is never too small.
@@ -139,7 +137,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     pub fn jitter(&self) -> Each<X, f64> {
         let factor = self.stored.view();
         let count = batch_shape(&factor.matrices).iter().product();
-        let each = (0..count).map(|matrix| self.jitter.get(&matrix).copied().unwrap_or(0.0));
+        let each = (0..count).map(|matrix| self.jitter.get(matrix).copied().unwrap_or(0.0));
         factor.each::<X::Dim, _>(each).unwrap_or_else(|error| panic!("{error}"))
     }
 
@@ -158,30 +156,18 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
 }
 
 #[derive(Clone)]
-pub(crate) struct CholeskyStorage {
-    failures: Vec<Failure>,
-}
+pub(crate) struct CholeskyStorage;
 
 impl Storage for CholeskyStorage {
     type Factors<'a> = CholeskyFactors<'a>;
-    /// What to add to the diagonal first.
-    type Options = f64;
+    type Options = ();
     const FACTORING: Factoring = Factoring::Cholesky;
     const NEEDS_SQUARE: bool = true;
+    const BAD_PIVOT: BadPivot = BadPivot::NotPositive;
 
-    fn factor(plan: Plan, shift: f64, mut a: Output) -> Result<Self> {
-        if shift > 0.0 {
-            shift_diagonals(a.get_mut(), shift)?;
-        }
+    fn factor(plan: Plan, (): (), a: Output) -> Result<Self> {
         let products = Self::FACTORING.of(plan.shape(&a)).products;
-        run_on_batches(plan.operation, products, [a.part(&[])], [], |[a], []| potrf(a))?;
-        // What is left of a failed matrix could pass for a factor, and give plausible answers.
-        let failures = find_failures(plan.operation, a.get().view(), BadPivot::NotPositive)?;
-        let mut all = a.get_mut().into_matrix();
-        failures.iter().try_for_each(|failure| {
-            all.view_mut().members(failure.matrix..failure.matrix + 1).fill_with_nan()
-        })?;
-        Ok(Self { failures })
+        run_on_batches(plan.operation, products, [a], [], |[a], []| potrf(a)).map(|()| Self)
     }
 
     fn arrays(&self) -> SmallVec<[View<'_>; 2]> {
@@ -191,34 +177,32 @@ impl Storage for CholeskyStorage {
     fn factors<'a>(&self, l: MatRef<'a>, _: &[MatRef<'a>]) -> CholeskyFactors<'a> {
         CholeskyFactors { l }
     }
-
-    fn known_failures(&self) -> Option<&[Failure]> {
-        Some(&self.failures)
-    }
 }
 
-/// Factors the `failed` matrices of `a` again, as a batch of their own and with a `shift`, into `factors`.
-fn factor_again(
-    plan: Plan,
-    mut factors: ViewMut,
-    a: View,
-    failed: &[usize],
-    shift: f64,
-) -> Result<CholeskyStorage> {
+/// Factors the `failed` matrices of `a` again, each with its `jitter`. They make a batch of their own, unless they are
+/// so many that picking them out one by one would take longer than doing all again.
+fn factor_again(plan: Plan, mut factors: ViewMut, a: View, failed: &[usize], jitter: &[f64]) -> Result<()> {
+    if failed.len() == jitter.len() || failed.len() > most_picked_members(a.layout().len()) {
+        transfer(factors.view_mut(), a)?;
+        return factor_shifted(plan, factors, jitter);
+    }
     let layout = Layout::column_major_matrices(&matrices(&[failed.len()], shape_of(&a, Op::NoTrans)));
-    let (again, mut storage) = with_cpu_fallback(factors.backend(), a.location().is_host(), |backend| {
+    let shifts = Vec::from_iter(failed.iter().map(|&matrix| jitter[matrix]));
+    let again = with_cpu_fallback(factors.backend(), a.location().is_host(), |backend| {
         let mut again = Strided::allocate(plan.operation, backend, a.dtype(), layout.clone())?;
         for (slot, &matrix) in failed.iter().enumerate() {
             transfer(member(again.view_mut(), slot), member(a.view(), matrix))?;
         }
-        CholeskyStorage::factor(plan, shift, Output::Scratch(again.view_mut()))
-            .map(|storage| (again, storage))
+        factor_shifted(plan, again.view_mut(), &shifts).map(|()| again)
     })?;
-    for (slot, &matrix) in failed.iter().enumerate() {
-        transfer(member(factors.view_mut(), matrix), member(again.view(), slot))?;
-    }
-    storage.failures.iter_mut().for_each(|failure| failure.matrix = failed[failure.matrix]);
-    Ok(storage)
+    (0..failed.len()).try_for_each(|slot| transfer(member(factors.view_mut(), failed[slot]), member(again.view(), slot)))
+}
+
+fn factor_shifted(plan: Plan, mut a: ViewMut, shifts: &[f64]) -> Result<()> {
+    let mut added = Workspace::new(a.backend(), f64::DTYPE, shifts.len(), (1, 1))?;
+    added.set_from_slice(shifts)?;
+    update(a.view_mut().into_matrix().diagonal(), [Of(added.view())], |pivot, [shift]| pivot + shift.cast(pivot.dtype))?;
+    CholeskyStorage::factor(plan, (), Output::Scratch(a)).map(drop)
 }
 
 /// One matrix of a batch, counted with the last batch axis running fastest.
@@ -228,12 +212,4 @@ fn member<S: Access>(mut batch: Strided<S>, mut place: usize) -> Strided<S> {
         (batch, place) = (batch.indexed(axis, place % len), place / len);
     }
     batch
-}
-
-fn shift_diagonals(matrices: ViewMut, shift: f64) -> Result<()> {
-    let mut diagonals = matrices.into_matrix().diagonal().into_strided();
-    let mut added = Workspace::new(diagonals.backend(), diagonals.dtype(), 1, (1, 1))?;
-    added.view_mut().set_coefficients([ONE * shift].into_iter())?;
-    let added = added.view().into_strided().broadcast(diagonals.shape()).expect("one entry fits any shape");
-    added.backend().add(diagonals.view_mut(), added)
 }

@@ -1,9 +1,12 @@
 //! Finds the matrices of a batch whose factorization has failed.
 
-use crate::array::per_matrix;
-use crate::backend::{BadPivot, View, try_collect};
-use crate::dispatch::{batch_shape, run_on_batches};
+use crate::backend::{BadPivot, Layout, Strided, View, try_collect, try_collect_in_parallel};
+use crate::dispatch::{Output, batch_shape, matrices, run_on_batches};
+use crate::formula::Reduction;
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::total;
 use crate::linalg::reduce::found;
+use crate::types::element::HasDType;
 use crate::{Error, Failure, Result};
 
 /// The matrices that have a `bad` pivot on their diagonal.
@@ -11,20 +14,34 @@ pub(crate) fn find_failures(operation: &'static str, a: View, bad: BadPivot) -> 
     if a.is_empty() {
         return Ok(Vec::new());
     }
-    let indices = per_matrix(operation, batch_shape(&a), |indices| {
-        run_on_batches(operation, 0.0, [indices], [a.view()], |[index], [a]| {
-            a.backend().find_on_diagonal(index, a, bad)
-        })
-    })?;
-    let error = |matrix: usize, index: usize| match bad {
-        BadPivot::NotPositive => Error::NotPositiveDefinite { operation, index },
-        BadPivot::Zero => {
-            Error::Singular { operation, index, matrix: (a.rank() > 2).then_some(matrix), pivots: None }
-        }
-    };
-    let mut failed = indices.iter().enumerate().filter_map(|(matrix, &index)| Some((matrix, found(index)?)));
-    try_collect((0..failed.clone().count()).map(|_| {
-        let (matrix, index) = failed.next().expect("they have been counted");
-        Failure { matrix, error: error(matrix, index) }
-    }))
+    let layout = Layout::row_major(&matrices(batch_shape(&a), [1, 1]));
+    let mut indices = Strided::allocate(operation, a.backend(), usize::DTYPE, layout)?;
+    run_on_batches(
+        operation,
+        0.0,
+        [Output::Overwritten(indices.view_mut())],
+        [a.view().into_device()],
+        |[index], [a]| a.backend().find_on_diagonal(index, a, bad),
+    )?;
+    // Most batches have no failure, and then only one number leaves the device.
+    let indices = indices.into_matrix();
+    if indices.batch_size() > 1
+        && found(total(Reduction::Min, [Of(indices.view())], |[index]| index)?).is_none()
+    {
+        return Ok(Vec::new());
+    }
+    let indices = indices.to_vec::<usize>()?;
+    let mut failed = try_collect(0..indices.len())?;
+    failed.retain(|&matrix| found(indices[matrix]).is_some());
+    let is_batch = a.rank() > 2;
+    try_collect_in_parallel(failed.len(), |place| {
+        let (matrix, index) = (failed[place], indices[failed[place]]);
+        let error = match bad {
+            BadPivot::NotPositive => Error::NotPositiveDefinite { operation, index },
+            BadPivot::Zero => {
+                Error::Singular { operation, index, matrix: is_batch.then_some(matrix), pivots: None }
+            }
+        };
+        Failure { matrix, error }
+    })
 }

@@ -1,15 +1,14 @@
 //! The LU factor object.
 
-use std::f64::consts::PI;
-
 use smallvec::{SmallVec, smallvec};
 
 use super::stored::{OwnedBuffer, Storage};
 use super::{Each, Like, Plan, Solutions, Stored};
-use crate::backend::{Coefficient, Mask, MatRef, ONE, Pivoting, Reduce, View, ZERO};
+use crate::backend::{Mask, MatRef, Pivoting, View, try_collect_in_parallel};
 use crate::dispatch::{Factoring, Output, batch_shape, run_on_batches};
 use crate::linalg::lu::{LuFactors, getrf};
-use crate::types::element::{HasDType, Widen};
+use crate::linalg::reduce::ln_determinants;
+use crate::types::element::HasDType;
 use crate::{Failure, MatrixDim, Number, Op, Operand, Pivots, Result};
 
 /// `P A = L U`, from [`lu_factor`](crate::FactorExt::lu_factor).
@@ -83,7 +82,8 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn pivots(&self) -> Result<Each<X, Pivots>> {
-        let (factor, (indices, len)) = (self.stored.view(), self.pivot_indices()?);
+        let (factor, pivots) = (self.stored.view(), self.stored.storage.pivots.0.view().into_matrix());
+        let (indices, len) = (pivots.to_vec::<usize>()?, pivots.rows());
         let count = batch_shape(&factor.matrices).iter().product();
         factor.each::<X::Dim, _>((0..count).map(|matrix| Pivots::new(indices[matrix * len..][..len].into())))
     }
@@ -111,18 +111,10 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// ```
     pub fn ln_det(&self) -> Result<Each<X, (X::Elem, f64)>> {
         let factor = self.stored.view().square("ln_det")?;
-        let [turns, logs] =
-            [Reduce::ArgSum, Reduce::SumLogAbs].map(|reduction| factor.reduce_diagonals("ln_det", reduction));
-        let (indices, len) = self.pivot_indices()?;
-        factor.each::<X::Dim, _>(turns?.into_iter().zip(logs?).enumerate().map(|(matrix, (turns, log))| {
-            let swaps = (0..len).filter(|&j| indices[matrix * len + j] != j).count();
-            let sign = match (turns + swaps as f64).rem_euclid(2.0) {
-                _ if log == f64::NEG_INFINITY => ZERO,
-                1.0 => -ONE,
-                turns => Coefficient::cis(PI * turns),
-            };
-            (X::Elem::from_complex64(sign), log)
-        }))
+        let signs = factor.values("ln_det", |factors, signs| factors.determinant_signs(signs))?;
+        let logs = factor.values("ln_det", |factors, logs| ln_determinants(logs, factors.lu, 1.0))?;
+        let pairs = try_collect_in_parallel(logs.len(), |matrix| (signs[matrix], logs[matrix]))?;
+        Ok(X::Dim::each(batch_shape(&factor.matrices), pairs))
     }
 
     /// An estimate of `1 / (‖A‖₁ ‖A⁻¹‖₁)`, in O(n²) operations. It is never too small.
@@ -146,12 +138,6 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// ```
     pub fn failures(&self) -> Result<&[Failure]> {
         self.stored.failures()
-    }
-
-    /// Those of all the matrices, one after another, and the number that each has.
-    fn pivot_indices(&self) -> Result<(Vec<usize>, usize)> {
-        let pivots = self.stored.storage.pivots.0.view().into_matrix();
-        Ok((pivots.to_vec()?, pivots.rows()))
     }
 }
 

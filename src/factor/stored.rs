@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 
 use super::view::FactorView;
-use crate::backend::{Backend, Buffer, Layout, MatRef, Strided, View, ViewMut};
+use crate::backend::{Backend, BadPivot, Buffer, Layout, MatRef, Strided, View, ViewMut};
 use crate::dispatch::shapes::{last_two_axes, shape_of, square};
 use crate::dispatch::{
     Factoring, Output, batch_shape, choose_backend, copy_on, has_blas_layout, matrices, transfer,
@@ -24,6 +24,8 @@ pub(crate) trait Storage: Clone + Sync {
     /// For the cost model.
     const FACTORING: Factoring;
     const NEEDS_SQUARE: bool;
+    /// What a failure leaves on the diagonal.
+    const BAD_PIVOT: BadPivot = BadPivot::Zero;
 
     /// Factors the matrices of `a` in place.
     fn factor(plan: Plan, options: Self::Options, a: Output) -> Result<Self>;
@@ -33,11 +35,6 @@ pub(crate) trait Storage: Clone + Sync {
 
     /// Given a factored matrix, and the matrices of [`arrays`](Self::arrays) that go with it.
     fn factors<'a>(&self, factored: MatRef<'a>, arrays: &[MatRef<'a>]) -> Self::Factors<'a>;
-
-    /// The failures, if factoring has found them. Otherwise they are the zeros on the diagonal.
-    fn known_failures(&self) -> Option<&[Failure]> {
-        None
-    }
 }
 
 /// What every factorization is asked with.
@@ -144,8 +141,9 @@ impl<X: Operand, S: Storage> Stored<X, S> {
         FactorView { matrices, plan: self.plan, storage: &self.storage, failures: &self.failures }
     }
 
-    /// The factored matrices, if they are a copy.
+    /// The factored matrices, if they are a copy, to be factored again.
     pub(super) fn copy_mut(&mut self) -> Option<ViewMut<'_>> {
+        self.failures.take();
         match &mut self.matrices {
             Matrices::Given(_) => None,
             Matrices::Copied(OwnedBuffer(copy)) => Some(copy.view_mut()),

@@ -9,13 +9,12 @@ use super::failures::find_failures;
 use super::rhs::Rhs;
 use super::stored::{Plan, Storage};
 use crate::array::{Build, build, per_matrix};
-use crate::backend::{BadPivot, Layout, Mask, MatMut, MatRef, Reduce, View, ViewMut, try_collect};
+use crate::backend::{Layout, Mask, MatMut, MatRef, View, ViewMut, try_collect};
 use crate::dispatch::shapes::{LeftProduct, last_two_axes, lengths_on, products, shape_of, square, under};
 use crate::dispatch::{Output, batch_shape, matrices, over_batch, run_on_batches};
-use crate::linalg::reduce::reduce_into;
 use crate::linalg::solve::{Condition, Invert, Solve, Unitary};
 use crate::types::error::{Error, Result, require};
-use crate::{Failure, MatrixDim, Op, Side};
+use crate::{Element, Failure, MatrixDim, Op, Side};
 
 /// A factorization with its element and array types erased. Shapes and ops here are those of what was
 /// factored, so for an LQ they are those of the adjoint.
@@ -28,10 +27,10 @@ pub(super) struct FactorView<'a, S> {
 
 impl<'a, S: Storage> FactorView<'a, S> {
     pub fn failures(&self) -> Result<&'a [Failure]> {
-        if let Some(known) = self.storage.known_failures().or(self.failures.get().map(Vec::as_slice)) {
+        if let Some(known) = self.failures.get() {
             return Ok(known);
         }
-        let found = find_failures(self.plan.operation, self.matrices.view(), BadPivot::Zero)?;
+        let found = find_failures(self.plan.operation, self.matrices.view(), S::BAD_PIVOT)?;
         Ok(self.failures.get_or_init(|| found))
     }
 
@@ -198,16 +197,14 @@ impl<'a, S: Storage> FactorView<'a, S> {
         })
     }
 
-    /// The `reduction` of each factored matrix's diagonal.
-    pub fn reduce_diagonals(&self, operation: &'static str, reduction: Reduce) -> Result<Vec<f64>> {
+    /// A number for each matrix, which `fill` writes from the factors as a matrix of one entry.
+    pub fn values<A: Element>(
+        &self,
+        operation: &'static str,
+        fill: impl Fn(S::Factors<'_>, MatMut) -> Result<()> + Sync,
+    ) -> Result<Vec<A>> {
         per_matrix(operation, batch_shape(&self.matrices), |values| {
-            run_broadcast(
-                operation,
-                0.0,
-                values,
-                SmallVec::from_iter([self.matrices.view()]),
-                &|value, factored| reduce_into(value, factored[0].diagonal(), reduction),
-            )
+            self.run(operation, 1, values, None, |factors, value, _| fill(factors, value))
         })
     }
 
@@ -216,12 +213,8 @@ impl<'a, S: Storage> FactorView<'a, S> {
         for<'f> S::Factors<'f>: Condition,
     {
         self.has_square_triangle("rcond")?;
-        let values = per_matrix("rcond", batch_shape(&self.matrices), |values| {
-            self.run("rcond", 1, values, None, |factors, mut value, _| {
-                value.set_from_slice(&factors.reciprocal_conditions()?)
-            })
-        })?;
-        self.each::<D, _>(values.into_iter())
+        let values = self.values("rcond", |factors, values| factors.reciprocal_conditions(values))?;
+        Ok(D::each(batch_shape(&self.matrices), values))
     }
 
     pub fn each<D: MatrixDim, T>(&self, values: impl ExactSizeIterator<Item = T>) -> Result<D::Each<T>> {

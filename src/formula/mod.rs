@@ -29,7 +29,7 @@ pub(crate) struct Formula<'a> {
 }
 
 impl<'a> Formula<'a> {
-    fn new(shape: &[usize], inputs: Vec<Input<'a>>, write: impl FnOnce(&Builder) -> Value) -> Self {
+    pub fn new(shape: &[usize], inputs: Vec<Input<'a>>, write: impl FnOnce(&Builder) -> Value) -> Self {
         let mut dtype = DType::Bool;
         let program = Program::new(|builder| write(builder).into_parts(&mut dtype));
         Self { shape: shape.into(), dtype, inputs, program }

@@ -1,5 +1,7 @@
 //! An element of any type within a program, and the operations that differ from one type to the next.
 
+use std::ops;
+
 use super::complex::{Complex, by_squaring};
 use crate::backend::fused::{Binary, Term, Type, Unary, Var, Vars};
 use crate::types::element::{DType, Format};
@@ -52,6 +54,21 @@ impl<'b> Value<'b> {
 
     pub fn map_parts(self, f: impl Fn(Var<'b>) -> Var<'b>) -> Self {
         Self { re: f(self.re), im: self.im.map(f), ..self }
+    }
+
+    /// Times a real `factor`, in this value's precision.
+    pub fn scaled(self, factor: Var<'b>) -> Self {
+        self.map_parts(|part| part * factor.convert(part.ty()))
+    }
+
+    /// The same number with parts of f64.
+    pub fn widened(self) -> Self {
+        self.cast(if self.im.is_some() { DType::Complex(Format::F64) } else { DType::Real(Format::F64) })
+    }
+
+    /// In f64.
+    pub fn modulus(self) -> Var<'b> {
+        self.widened().unary(Unary::Abs).re
     }
 
     /// A real constant of this type.
@@ -188,3 +205,16 @@ fn saturate(x: Var, dtype: DType) -> Var {
     let at_most = wide.convert(to).min(x.builder.constant(to, most));
     if to == Type::I64 { at_most.max(x.builder.constant(to, !most)) } else { at_most }
 }
+
+macro_rules! operators {
+    ($($operator:ident $method:ident),+) => {$(
+        impl ops::$operator for Value<'_> {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                self.binary(Binary::$operator, other)
+            }
+        }
+    )+};
+}
+operators!(Add add, Sub sub, Mul mul, Div div);

@@ -1,92 +1,146 @@
-//! Estimates of 1-norms, by Hager's method with Higham's safeguard, as in LAPACK's lacn2.
+//! Condition numbers in the 1-norm, for a whole batch at once and on its own device.
 //!
-//! The products, which are all the O(n²) work, run on the matrix's device. The host steers them
-//! by looking at one vector each.
+//! The norms of a small matrix are computed. Those of a larger one are estimated, by Hager's method with Higham's
+//! safeguard, as in LAPACK's lacn2.
 
-use super::blas::{factors_of, solve_triangles, trmm};
-use super::reduce::reduced;
-use crate::backend::{Coefficient, MatMut, MatRef, ONE, Reduce, Triangular, ZERO};
+use super::blas::{factors_of, gemm, solve_triangles, trmm};
+use super::entrywise::Arg::{Col, Of, Row, Scalar};
+use super::entrywise::{map, reduced_to, total, update};
+use crate::backend::fused::{Binary, Term, Unary, Var};
+use crate::backend::{MatMut, MatRef, ONE, Triangular, Workspace, ZERO};
+use crate::formula::{Reduction, Value};
+use crate::tuning::algo::EXACT_CONDITION_ORDER;
+use crate::types::element::HasDType;
 use crate::{Op, Result, UnitDiag};
 
 /// The estimate seldom improves after its second round.
 const ROUNDS: usize = 4;
 
-/// A lower bound on the norm of each member of a square operator, nearly always within a factor of 3. Each
-/// member is taken times the square of its scale: once before the product, and once after.
-fn estimate_norms(
-    model: MatRef,
-    order: usize,
-    scales: &[f64],
-    apply: impl Fn(MatMut, Op) -> Result<()>,
-) -> Result<Vec<f64>> {
-    let mut norms = vec![0.0_f64; model.batch_size()];
-    if order == 0 {
-        return Ok(norms);
-    }
-    let mut vectors = model.column_major_workspace(order, 1)?;
-    let scaled = |(index, entry): (usize, Coefficient)| entry * scales[index / order];
-    let mut product = |op: Op, x: &mut dyn Iterator<Item = Coefficient>| -> Result<Vec<Coefficient>> {
-        vectors.view_mut().set_coefficients(x.enumerate().map(scaled))?;
-        apply(vectors.view_mut(), op)?;
-        Ok(Vec::from_iter(vectors.to_coefficients()?.into_iter().enumerate().map(scaled)))
-    };
-    let mut record = |images: &[Coefficient]| {
-        let sizes = images.chunks(order).map(|image| image.iter().map(|entry| entry.norm()).sum::<f64>());
-        let mut grew = false;
-        for (norm, size) in norms.iter_mut().zip(sizes).filter(|(norm, size)| size.is_nan() || *size > **norm)
-        {
-            (*norm, grew) = (size, true);
-        }
-        grew
-    };
-
-    // Every trial vector has norm one.
-    let len = order * model.batch_size();
-    let mut images = product(Op::NoTrans, &mut std::iter::repeat_n(ONE / order as f64, len))?;
-    record(&images);
-    for _ in 0..ROUNDS {
-        let slopes =
-            product(Op::ConjTrans, &mut images.iter().map(|&y| if y == ZERO { ONE } else { y / y.norm() }))?;
-        let mut steepest = slopes.chunks(order).flat_map(|slope| {
-            let best = (0..order).max_by(|&i, &j| slope[i].norm().total_cmp(&slope[j].norm()));
-            (0..order).map(move |i| if Some(i) == best { ONE } else { ZERO })
-        });
-        images = product(Op::NoTrans, &mut steepest)?;
-        if !record(&images) {
-            break;
-        }
-    }
-    let ramp = |i: usize| {
-        (1.0 + i as f64 / order as f64) / (1.5 * order as f64 - 0.5)
-            * if i.is_multiple_of(2) { ONE } else { -ONE }
-    };
-    record(&product(Op::NoTrans, &mut (0..len).map(|i| ramp(i % order)))?);
-    Ok(norms)
+/// `A` or its inverse, over the size of `A`. Either of their own norms may overflow where the product does not.
+#[derive(Clone, Copy)]
+struct Operator<'a> {
+    triangles: &'a [Triangular<'a>],
+    /// The largest modulus on the diagonal of the last triangle, for each member.
+    peaks: MatRef<'a>,
+    is_inverse: bool,
 }
 
-/// `1 / (‖A‖₁ ‖A⁻¹‖₁)` for each member of a product of `triangles`. It is zero for a singular matrix and one for
-/// an empty one. `‖A‖₁` is estimated too, so that factoring need not read the matrix twice.
-pub(crate) fn reciprocal_conditions(triangles: &[Triangular]) -> Result<Vec<f64>> {
-    let (model, order) = (triangles[0].matrix, triangles[0].order());
-    // The norms are those of `A` over its size, since either of its own may overflow where their product does not.
-    let mut roots = vec![1.0; model.batch_size()];
-    for triangle in triangles.iter().filter(|triangle| triangle.diag == UnitDiag::No) {
-        let sizes = reduced(triangle.matrix.diagonal(), Reduce::MaxAbs)?.to_vec::<f64>()?;
-        roots.iter_mut().zip(sizes).for_each(|(root, size)| *root *= size.sqrt());
+impl Operator<'_> {
+    /// A power of two near the square root of the scale. It is applied once before the triangles and once after.
+    fn half_scale<'b>(self, peak: Value<'b>) -> Var<'b> {
+        let stored = self.triangles.iter().filter(|triangle| triangle.diag == UnitDiag::No).count() as f64;
+        let exponent = (peak.re.exponent() * (stored / 2.0)).unary(Unary::Round);
+        let exponent = (peak.re.gt(0.0) & peak.is_finite().re).select(exponent, 0.0);
+        (if self.is_inverse { exponent } else { -exponent }).power_of_two()
     }
-    let up = Vec::from_iter(
-        roots.iter().map(|root: &f64| if root.is_normal() { root.log2().round().exp2() } else { 1.0 }),
-    );
-    let down = Vec::from_iter(up.iter().map(|scale| scale.recip()));
-    let multiply = |mut x: MatMut, op: Op| {
-        factors_of(triangles, op).rev().try_for_each(|factor| trmm(x.view_mut(), ONE, factor))
-    };
-    let norms = estimate_norms(model, order, &down, multiply)?;
-    let inverse_norms = estimate_norms(model, order, &up, |x, op| solve_triangles(x, op, triangles))?;
-    Ok(Vec::from_iter(norms.into_iter().zip(inverse_norms).map(|(norm, inverse)| {
-        match inverse.is_finite() || norm.is_nan() {
-            true => (norm * inverse).recip().clamp(0.0, 1.0),
-            false => 0.0,
+
+    fn apply(self, mut x: MatMut, op: Op) -> Result<()> {
+        match self.is_inverse {
+            true => solve_triangles(x, op, self.triangles),
+            false => {
+                factors_of(self.triangles, op).rev().try_for_each(|factor| trmm(x.view_mut(), ONE, factor))
+            }
         }
-    })))
+    }
+
+    /// The 1-norm of each column of `images`, which have been scaled once.
+    fn sizes(self, images: MatRef) -> Result<Workspace> {
+        reduced_to((1, images.cols()), Reduction::Sum, [Of(images), Of(self.peaks)], |[y, peak]| {
+            (y.modulus() * self.half_scale(peak)).into()
+        })
+    }
+
+    fn exact_norms(self) -> Result<Workspace> {
+        let (model, order) = (self.triangles[0].matrix, self.triangles[0].order());
+        let mut images = model.column_major_workspace(order, order)?;
+        if self.is_inverse {
+            map(images.view_mut(), [Row, Col, Of(self.peaks)], |[i, j, peak]| {
+                i.re.eq(j.re).select(self.half_scale(peak), 0.0).into()
+            })?;
+            self.apply(images.view_mut(), Op::NoTrans)?;
+        } else {
+            let (last, others) = self.triangles.split_last().expect("there is a triangle");
+            images.assign(last.mask().zero_elsewhere(), last.matrix)?;
+            update(images.view_mut(), [Of(self.peaks)], |entry, [peak]| entry.scaled(self.half_scale(peak)))?;
+            for factor in others.iter().rev() {
+                let (factor, mut product) =
+                    (factor.matrix.zero_filled(factor.mask(), &images)?, images.workspace(order, order)?);
+                gemm(product.view_mut(), ONE, factor.view(), images.view(), ZERO)?;
+                images = product;
+            }
+        }
+        reduced_to((1, 1), Reduction::Max, [Of(self.sizes(images.view())?.view())], |[size]| size)
+    }
+
+    /// A lower bound on each norm, nearly always within a factor of 3. Every trial vector has norm one.
+    fn estimated_norms(self) -> Result<Workspace> {
+        let (model, order, peaks) = (self.triangles[0].matrix, self.triangles[0].order(), Of(self.peaks));
+        let mut x = model.column_major_workspace(order, 1)?;
+        let image_size =
+            |mut x: MatMut| self.apply(x.view_mut(), Op::NoTrans).and_then(|()| self.sizes(x.view()));
+        let keep_larger = |norms: MatMut, sizes: MatRef| {
+            update(norms, [Of(sizes)], |norm, [size]| norm.binary(Binary::Max, size))
+        };
+
+        // Higham's vector catches the matrices on which the ascent stalls.
+        map(x.view_mut(), [Row, Scalar(order as f64), peaks], |[i, n, peak]| {
+            let sign = 1.0.like(i.re) - i.re.binary(Binary::Rem, 2.0) * 2.0;
+            (sign * (i.re / n.re + 1.0) / (n.re * 1.5 - 0.5) * self.half_scale(peak)).into()
+        })?;
+        let safeguard = image_size(x.view_mut())?;
+
+        map(x.view_mut(), [Scalar(order as f64), peaks], |[n, peak]| (self.half_scale(peak) / n.re).into())?;
+        let mut norms = image_size(x.view_mut())?;
+        for _ in 0..ROUNDS {
+            update(x.view_mut(), [peaks], |y, [peak]| {
+                y.binary(Binary::Eq, y.constant(0.0))
+                    .select(y.constant(1.0), y.sign())
+                    .scaled(self.half_scale(peak))
+            })?;
+            self.apply(x.view_mut(), Op::ConjTrans)?;
+            let steepest =
+                reduced_to((1, 1), Reduction::ArgMax, [Of(x.view())], |[slope]| slope.modulus().into())?;
+            map(x.view_mut(), [Row, Of(steepest.view()), peaks], |[i, steepest, peak]| {
+                i.re.eq(steepest.widened().re).select(self.half_scale(peak), 0.0).into()
+            })?;
+            let sizes = image_size(x.view_mut())?;
+            let grew: bool = total(Reduction::Any, [Of(sizes.view()), Of(norms.view())], |[size, norm]| {
+                size.re.gt(norm.re).into()
+            })?;
+            keep_larger(norms.view_mut(), sizes.view())?;
+            if !grew {
+                break;
+            }
+        }
+        keep_larger(norms.view_mut(), safeguard.view()).map(|()| norms)
+    }
+}
+
+/// Writes `1 / (‖A‖₁ ‖A⁻¹‖₁)` for each member of a product of `triangles`. It is zero for a singular matrix and one
+/// for an empty one. `‖A‖₁` comes from the factors too, so that factoring need not read the matrix twice.
+pub(crate) fn reciprocal_conditions(values: MatMut, triangles: &[Triangular]) -> Result<()> {
+    let last = triangles[triangles.len() - 1];
+    if last.order() == 0 {
+        return map(values, [Scalar(1.0)], |[one]| one);
+    }
+    let peaks =
+        reduced_to((1, 1), Reduction::Max, [Of(last.matrix.diagonal())], |[pivot]| pivot.modulus().into())?;
+    let norms = |is_inverse: bool| {
+        let operator = Operator { triangles, peaks: peaks.view(), is_inverse };
+        if last.order() <= EXACT_CONDITION_ORDER {
+            operator.exact_norms()
+        } else {
+            operator.estimated_norms()
+        }
+    };
+    map(values, [Of(norms(false)?.view()), Of(norms(true)?.view())], |[norm, inverse]| {
+        (inverse.is_finite().re | norm.re.is_nan()).select((norm * inverse).recip().re.min(1.0), 0.0).into()
+    })
+}
+
+/// The same for one triangle, on the host.
+pub(crate) fn reciprocal_condition(triangle: Triangular) -> Result<f64> {
+    let mut value = triangle.matrix.workspace_of(f64::DTYPE, 1, 1)?;
+    reciprocal_conditions(value.view_mut(), &[triangle])?;
+    Ok(value.to_vec()?[0])
 }

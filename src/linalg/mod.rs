@@ -10,6 +10,7 @@ pub(crate) mod cholesky;
 pub(crate) mod condition;
 mod diagonal_blocks;
 pub(crate) mod eigen;
+pub(crate) mod entrywise;
 pub(crate) mod least_squares;
 pub(crate) mod lu;
 pub(crate) mod mixed;

@@ -1,7 +1,13 @@
 //! Numbers that sum up a matrix: one for each column, or one for each member of a batch.
 
+use super::entrywise::{
+    self,
+    Arg::{Of, Scalar},
+};
 use crate::Result;
+use crate::backend::fused::Unary;
 use crate::backend::{BadPivot, MatMut, MatRef, Reduce, Workspace};
+use crate::formula::Reduction;
 use crate::types::element::HasDType;
 
 pub(crate) fn reduce_into(results: MatMut, a: MatRef, reduction: Reduce) -> Result<()> {
@@ -24,4 +30,11 @@ pub(crate) fn find_on_diagonal(a: MatRef, bad: BadPivot) -> Result<Option<usize>
     let mut index = a.index_workspace(1)?;
     a.backend().find_on_diagonal(index.view_mut(), a, bad)?;
     Ok(found(index.to_vec()?[0]))
+}
+
+/// Writes `ln |det|` of the triangle of each member, times a `power`.
+pub(crate) fn ln_determinants(logs: MatMut, a: MatRef, power: f64) -> Result<()> {
+    entrywise::reduce_into(logs, Reduction::Sum, [Of(a.diagonal()), Scalar(power)], |[pivot, power]| {
+        (pivot.modulus().unary(Unary::Ln) * power.re).into()
+    })
 }

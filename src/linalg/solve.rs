@@ -1,8 +1,24 @@
 //! What the factors of different factorizations have in common.
 
-use super::blas::set_identity;
-use crate::backend::{MatMut, MatRef};
+use super::blas::{set_identity, trsm};
+use super::lu::laswp;
+use crate::backend::{Mask, MatMut, MatRef, ONE, Sweeps};
 use crate::{Op, Result};
+
+/// Takes `b`, or without one the identity, through the `sweeps` to `x`.
+pub(crate) fn sweep(mut x: MatMut, sweeps: Sweeps, b: Option<MatRef>) -> Result<()> {
+    if x.is_empty() || x.backend().whole_solve(x.view_mut(), sweeps, b)? {
+        return Ok(());
+    }
+    match b {
+        Some(b) => x.assign(Mask::ALL, b)?,
+        None => set_identity(x.view_mut())?,
+    }
+    sweeps.swaps.filter(|swaps| !swaps.undo).map_or(Ok(()), |swaps| laswp(x.view_mut(), swaps))?;
+    trsm(x.view_mut(), ONE, sweeps.lower)?;
+    trsm(x.view_mut(), ONE, sweeps.upper)?;
+    sweeps.swaps.filter(|swaps| swaps.undo).map_or(Ok(()), |swaps| laswp(x, swaps))
+}
 
 /// Factors of a matrix `A` that can solve with it.
 pub(crate) trait Solve: Copy {
@@ -17,7 +33,8 @@ pub(crate) trait Invert: Copy {
 
 /// Factors that can estimate `1 / (‖A‖₁ ‖A⁻¹‖₁)`, for each matrix of their batch.
 pub(crate) trait Condition: Copy {
-    fn reciprocal_conditions(self) -> Result<Vec<f64>>;
+    /// `values` has one f64 for each.
+    fn reciprocal_conditions(self, values: MatMut) -> Result<()>;
 }
 
 /// Factors that hold a unitary `Q` as reflectors.

@@ -137,10 +137,113 @@ fn one_bad_matrix<S: Site, A: Scalar>() {
     assert!(matches!(x.cholesky_factor_with_jitter(0.0, 1), Err(Error::InvalidArgument { .. })));
 }
 
+/// By plain elimination, in f64.
+fn determinant(a: &Dense) -> Complex64 {
+    let (mut a, mut product) = (a.clone(), ONE);
+    for j in 0..a.nrows() {
+        let best = (j..a.nrows()).max_by(|&i, &k| a[(i, j)].norm().total_cmp(&a[(k, j)].norm())).unwrap();
+        let (pivot_row, displaced) = (a.row(best).to_owned(), a.row(j).to_owned());
+        a.row_mut(best).assign(&displaced);
+        product *= if best == j { pivot_row[j] } else { -pivot_row[j] };
+        for mut row in a.rows_mut().into_iter().skip(j + 1) {
+            let multiplier = row[j] / pivot_row[j];
+            row.scaled_add(-multiplier, &pivot_row);
+        }
+    }
+    product
+}
+
+/// However it was factored, nothing that comes of a failed matrix could pass for an answer.
+fn failed_members_give_nan<S: Site, A: Scalar>() {
+    let mut source = Source::<A>::new(107);
+    for (n, count) in [(1, 3), (5, 300), (20, 3), (140, 1), (140, 3), (530, 1)] {
+        for index in [0, n / 2, n - 1] {
+            let mut definite = vec![source.positive_definite(n); count];
+            definite[count / 2].row_mut(index).fill(source.pick(&[ZERO, -ONE]));
+            let a = batch::<S, A>(&mut source, &definite);
+            let factor = a.view().cholesky_factor().unwrap();
+            let ones = Array2::from_elem((count, n), A::narrow(ONE));
+            let is_nan = |entry: &A| entry.widen().is_nan();
+            assert!(factor.solve(&ones).unwrap().row(count / 2).iter().all(is_nan), "{n}, {index}");
+            assert!(members(factor.inverse())[count / 2].iter().all(|entry| entry.is_nan()), "{n}, {index}");
+            let l = &members(factor.l())[count / 2];
+            assert!(l.indexed_iter().all(|((i, j), entry)| if i < j {
+                *entry == ZERO
+            } else {
+                entry.is_nan()
+            }));
+            assert!(
+                factor.ln_det().unwrap()[count / 2].is_nan() && factor.rcond().unwrap()[count / 2].is_nan()
+            );
+            let [failure] = factor.failures().unwrap() else { panic!("one must fail, at order {n}") };
+            assert!(
+                matches!(failure.error, Error::NotPositiveDefinite { index: found, .. } if found == index)
+            );
+        }
+    }
+}
+
+/// Orders and counts on both sides of a tile, of a strip, and of the change to a solve by blocks.
+fn few_right_hand_sides<S: Site, A: Scalar>() {
+    let mut source = Source::<A>::new(108);
+    for (n, count) in [(1, 1), (31, 5), (33, 1), (64, 2), (65, 3), (200, 1), (333, 1)] {
+        for cols in [1, 2, 5, 9, 33] {
+            let (triangle, diag) = (
+                source.pick(&[Triangle::Lower, Triangle::Upper]),
+                source.pick(&[UnitDiag::No, UnitDiag::Yes]),
+            );
+            let op = source.pick(&[Op::NoTrans, Op::Trans, Op::ConjTrans]);
+            let a = Vec::from_iter(
+                (0..count).map(|_| rounded::<A>(&(source.uniform([n, n]) / n as f64 + Dense::eye(n) * 2.0))),
+            );
+            let b = Vec::from_iter((0..count).map(|_| source.uniform([n, cols])));
+            let stored = Vec::from_iter(a.iter().map(|a| keep(a, triangle, NAN)));
+            let [x, y] = [&stored, &b].map(|members| batch::<S, A>(&mut source, members));
+            let solutions = members(x.view().triangular_solve(triangle, op, diag, &y.view()));
+            for i in 0..count {
+                let a = keep(
+                    &if diag == UnitDiag::Yes { with_diagonal(&a[i], ONE) } else { a[i].clone() },
+                    triangle,
+                    ZERO,
+                );
+                assert_solves::<A>(&apply(op, &a), &solutions[i], &b[i]);
+            }
+        }
+    }
+}
+
+/// Each member gets what it would get alone, whatever its neighbours' ranks and units.
+fn least_squares_of_each_member<S: Site, A: Scalar>() {
+    let mut source = Source::<A>::new(109);
+    for ([m, n], count) in
+        [([9, 3], 300), ([3, 7], 300), ([4, 4], 6), ([90, 50], 6), ([50, 90], 6), ([0, 2], 6)]
+    {
+        let mut a = Vec::from_iter((0..count).map(|_| source.uniform([m, n])));
+        let mut b = Vec::from_iter((0..count).map(|_| source.uniform([m, 2])));
+        a[1].fill(ONE);
+        a[2].column_mut(0).mapv_inplace(|entry| entry * 4096.0);
+        a[3] *= ONE * 2_f64.powi(100);
+        b[3] *= ONE * 2_f64.powi(90);
+        a[4].iter_mut().take(1).for_each(|entry| *entry = NAN);
+        a[5].fill(ZERO);
+        let [x, y] = [&a, &b].map(|members| batch::<S, A>(&mut source, members));
+        let solutions = members(x.view().lstsq(&y.view()));
+        assert!(m == 0 || solutions[4].iter().all(|entry| entry.is_nan()));
+        for i in (0..count.min(20)).filter(|&i| i != 4) {
+            let alone = widen(&narrow::<A>(&a[i]).lstsq(&narrow::<A>(&b[i])).unwrap());
+            assert_ratio::<A>(&solutions[i], &alone, m + n, 10.0 * norm(&alone), (m, n, i));
+            if m >= n && !matches!(i, 1 | 5) {
+                assert_least_squares::<A>(&a[i], &solutions[i], &b[i]);
+            }
+        }
+    }
+}
+
 /// The counts leave a vector part empty, and the first takes several chunks. Unread triangles hold NaN.
 fn every_tiny_order<S: Site, A: Scalar>() {
     let mut source = Source::<A>::new(106);
-    for (n, count) in [(3, 2001)].into_iter().chain((1..=17).map(|n| (n, 11))) {
+    for (n, count) in [(3, 2001)].into_iter().chain((1..=17).map(|n| (n, if n % 5 == 0 { 11 } else { 259 })))
+    {
         let (cols, failed) = (source.pick(&[1, 3, n]), count - 2);
         let mut definite = Vec::from_iter((0..count).map(|_| source.positive_definite(n)));
         definite[failed][(n / 2, n / 2)] = -ONE;
@@ -157,7 +260,9 @@ fn every_tiny_order<S: Site, A: Scalar>() {
             failure.matrix == failed
                 && matches!(failure.error, Error::NotPositiveDefinite { index, .. } if index == n / 2)
         );
-        let [products, by_lu, inverses, by_cholesky, by_triangle] = [
+        let (rconds, determinants) = (lu.rcond().unwrap(), lu.ln_det().unwrap());
+        let [by_adjoint, products, by_lu, inverses, by_cholesky, by_triangle] = [
+            members(lu.solve_adjoint(&z)),
             members(x.matmul(&z)),
             members(lu.solve(&z)),
             members(lu.inverse()),
@@ -173,7 +278,16 @@ fn every_tiny_order<S: Site, A: Scalar>() {
                 (n, i),
             );
             assert_solves::<A>(&general[i], &by_lu[i], &b[i]);
+            assert_solves::<A>(&adjoint(&general[i]), &by_adjoint[i], &b[i]);
             assert_solves::<A>(&general[i], &inverses[i], &Dense::eye(n));
+            let condition = norm(&general[i]) * norm(&inverses[i]);
+            let error = 30.0 * n as f64 * condition * A::ROUNDOFF;
+            assert!((rconds[i] * condition - 1.0).abs() <= error, "order {n}, member {i}");
+            let (sign, log) = determinants[i];
+            assert!(
+                (sign.widen() * log.exp() / determinant(&general[i]) - 1.0).norm() <= error,
+                "order {n}, member {i}"
+            );
             assert_solves::<A>(&definite[i], &by_cholesky[i], &b[i]);
             assert_solves::<A>(
                 &apply(op, &keep(&definite[i], Triangle::Lower, ZERO)),
@@ -208,11 +322,23 @@ fn gemm_updates_each_member<S: Site, A: Scalar>() {
 for_every_site_and_scalar!(
     gemm_updates_each_member,
     every_tiny_order,
+    failed_members_give_nan,
+    few_right_hand_sides,
+    least_squares_of_each_member,
     factors_and_solves,
     tall_members,
     unlike_neighbours,
     one_bad_matrix
 );
+
+#[test]
+fn many_failures_each_get_their_own_jitter() {
+    let pivots = Array1::from_shape_fn(3000, |matrix| [1.0, -0.005, -0.05][matrix % 3]);
+    let a = Array3::from_shape_fn((3000, 2, 2), |(matrix, i, j)| if i == j { pivots[matrix] } else { 0.0 });
+    let f = a.cholesky_factor_with_jitter(1e-3, 5).unwrap();
+    assert_eq!(f.jitter(), Array1::from_shape_fn(3000, |matrix| [0.0, 0.01, 0.1][matrix % 3]));
+    approx::assert_abs_diff_eq!(f.ln_det().unwrap(), (pivots + f.jitter()).ln() * 2.0, epsilon = 1e-13);
+}
 
 #[test]
 fn more_matrices_than_a_grid_axis_holds() {

@@ -218,6 +218,15 @@ fn each_kernel_once() {
         let many = y.slice(s![.., ..5]).unwrap().broadcast((2, 600, 5)).unwrap().qr_factor().unwrap();
         assert!(many.failures().unwrap().is_empty());
     }
+    for (n, cols) in [(3, 1), (12, 2), (20, 1), (20, 2), (70, 1), (70, 2)] {
+        let (a, b) = (source.positive_definite(n), source.uniform([n, cols]));
+        let [x, y] =
+            [&a, &b].map(|one| narrow::<f64>(one).insert_axis(Axis(0)).to_device(&device()).unwrap());
+        let x = x.broadcast((if n < 64 { 257 } else { 2 }, n, n)).unwrap();
+        for solutions in [x.lu_factor().unwrap().solve(&y), x.cholesky_factor().unwrap().solve(&y)] {
+            assert_solves::<f64>(&a, &widen(&solutions.unwrap().index_axis(Axis(0), 1).unwrap()), &b);
+        }
+    }
     // A long sum that takes two rounds of adding up, and a panel that one block streams.
     let ones = Array3::<f64>::ones((2, 17_000, 2));
     assert!(ones.view().permuted_axes([0, 2, 1]).matmul(&ones).unwrap().iter().all(|&sum| sum == 17_000.0));

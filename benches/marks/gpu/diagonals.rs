@@ -4,8 +4,9 @@ use anyhow::Result;
 use ndarray::ShapeBuilder;
 use ndarray_accel::prelude::*;
 
-use super::{device_copy_rate, python_times, random_on};
+use super::{device_copy_rate, random_on};
 use crate::harness::{Amount, Table, time};
+use crate::python::Script;
 
 const SHAPES: [(usize, usize); 3] = [(16, 4096), (65_536, 64), (1 << 24, 4)];
 
@@ -14,9 +15,9 @@ pub fn run(table: &Table, gpu: &Device) -> Result<()> {
         return Ok(());
     }
     let copy_rate = device_copy_rate(gpu)?;
-    let shapes = SHAPES.map(|(batch, n)| format!("{batch},{n}"));
-    let pytorch = python_times(include_str!("diagonals.py"), &shapes, 2 * SHAPES.len());
-    for ((batch, n), pytorch) in SHAPES.into_iter().zip(pytorch.chunks(2)) {
+    let mut script = Script::start(include_str!("diagonals.py"), "")?;
+    for (batch, n) in SHAPES {
+        let pytorch: [f64; 2] = script.ask(&format!("{batch} {n}"));
         for (layout, column_major, axes) in [
             ("row-major", false, [0, 1, 2]),
             ("transposed", false, [0, 2, 1]),

@@ -5,8 +5,8 @@ use ndarray::{Axis, Ix1, Ix2};
 use ndarray_accel::f16;
 use ndarray_accel::prelude::*;
 
-use super::python_times;
 use crate::harness::{Amount, LAYOUTS, Table, time};
+use crate::python::Script;
 
 const N: usize = 16_384;
 const PEERS: [&str; 3] = ["PyTorch", "torch.compile", "JAX"];
@@ -20,7 +20,9 @@ pub fn run(table: &Table, gpu: &Device) -> Result<()> {
     if !table.wants("gpu/expression") {
         return Ok(());
     }
-    let peers = python_times(include_str!("expressions.py"), &[N.to_string()], 12 * PEERS.len());
+    let mut script = Script::start(include_str!("expressions.py"), &N.to_string())?;
+    let peers: [[f64; PEERS.len()]; 12] = std::array::from_fn(|_| script.times());
+    drop(script);
     let (x, y) = (Vector::random_normal(N, 1, gpu)?, Vector::random_normal(N, 2, gpu)?);
     for (column_major, layout) in LAYOUTS {
         let draw = |shape: (usize, usize), seed| {
@@ -46,8 +48,8 @@ pub fn run(table: &Table, gpu: &Device) -> Result<()> {
             ("cumsum across", 16, &|| a.lazy().cumsum(Axis(1)).map(drop)),
             ("Gaussian-process step", 0, &|| gaussian_process(&x, &y).map(drop)),
         ];
-        for ((name, bytes, work), peers) in cases.into_iter().zip(peers.chunks(PEERS.len())) {
-            let timed = PEERS.into_iter().zip(peers.iter().copied());
+        for ((name, bytes, work), peers) in cases.into_iter().zip(peers) {
+            let timed = PEERS.into_iter().zip(peers);
             let best = timed
                 .reduce(|best, next| if next.1 < best.1 { next } else { best })
                 .expect("there are peers");

@@ -9,9 +9,7 @@ mod small;
 mod solvers;
 mod vendor;
 
-use std::process::Command;
-
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use cudarc::driver::sys;
 use ndarray::{Dimension, Ix1, ShapeBuilder};
 use ndarray_accel::prelude::*;
@@ -22,6 +20,7 @@ use crate::harness::{Table, random, time};
 pub fn run(table: &Table) -> Result<()> {
     match Device::cuda(0) {
         Ok(gpu) => {
+            crate::whole_calls::run(table, &gpu)?;
             moving::run(table, &gpu)?;
             diagonals::run(table, &gpu)?;
             expressions::run(table, &gpu)?;
@@ -78,20 +77,4 @@ fn device_copy_rate(gpu: &Device) -> Result<f64> {
         .result()
     };
     Ok(f64::from(1 << 30) * 2.0 / time(gpu, copy)?)
-}
-
-/// The `count` numbers that a Python script prints. They are NaN if it cannot run here.
-fn python_times(script: &str, arguments: &[String], count: usize) -> Vec<f64> {
-    let times = || -> Result<Vec<f64>> {
-        // torch.compile reads the source of its functions from their file.
-        let file = tempfile::NamedTempFile::with_suffix(".py")?;
-        std::fs::write(&file, [include_str!("pytorch.py"), script].join("\n\n"))?;
-        let output = Command::new("python3").arg(file.path()).args(arguments).output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        Ok(String::from_utf8(output.stdout)?.split_whitespace().map(str::parse).collect::<Result<_, _>>()?)
-    };
-    times().unwrap_or_else(|error| {
-        println!("the peer in Python was not timed: {error}");
-        vec![f64::NAN; count]
-    })
 }

@@ -9,7 +9,7 @@ mod typed;
 use std::ffi::c_void;
 use std::fmt;
 
-pub(crate) use memory::{advise_huge_pages, try_collect};
+pub(crate) use memory::{advise_huge_pages, try_collect, try_collect_in_parallel};
 use ops::*;
 use runtime::*;
 pub(crate) use threads::join;
@@ -261,7 +261,7 @@ impl Panels for Cpu {
     fn leaf_sizes(&self, _dtype: DType) -> LeafSizes {
         LeafSizes {
             product: tuning::TRIANGLE_LEAF,
-            solve: tuning::TRIANGLE_LEAF,
+            solve: crate::tuning::knob("K_LEAF", tuning::TRIANGLE_LEAF),
             inverse: tuning::INVERSE_LEAF,
             cholesky: tuning::CHOLESKY_LEAF,
             panel: tuning::PANEL_WIDTH,

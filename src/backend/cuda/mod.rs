@@ -18,7 +18,7 @@ use super::fused::Pass;
 use super::{
     Auxiliary, Backend, BadPivot, Blas, Budget, Coefficient, Elementwise, GpuInfo, LeafSizes, Mask, MatMut,
     MatRef, Memory, ONE, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce, RowSwaps, Scales,
-    Scheduling, Splitting, Task, Tiling, Triangular, View, ViewMut, ZERO,
+    Scheduling, Splitting, Sweeps, Task, Tiling, Triangular, View, ViewMut, ZERO,
 };
 use crate::tuning::gpu as tuning;
 use crate::types::element::{DType, HasDType};
@@ -74,9 +74,7 @@ impl Memory for Gpu {
     }
 
     fn can_allocate(&self, bytes: usize) -> Result<bool> {
-        /// The most that a kernel takes for its blocks to exchange data through.
-        const EXCHANGE_BYTES: usize = 8 << 20;
-        let bytes = bytes.saturating_add(EXCHANGE_BYTES);
+        let bytes = bytes.saturating_add(fill::EXCHANGE_BYTES);
         Ok(self.budget.allows(bytes) && self.allocator.has_free(self, bytes, self.budget.spent())?)
     }
 
@@ -209,7 +207,21 @@ impl Blas for Gpu {
     }
 
     fn trsm(&self, b: MatMut, alpha: Coefficient, a: Triangular) -> Result<()> {
-        blas::trsm::solve(self, b, alpha, a)
+        if tiny::solves(a.matrix) {
+            tiny::trsm(self, b, alpha, a)
+        } else if blas::trsv::takes(b.view()) {
+            blas::trsv::solve(self, b, alpha, a)
+        } else {
+            blas::trsm::solve(self, b, alpha, a)
+        }
+    }
+
+    fn whole_solve(&self, x: MatMut, sweeps: Sweeps, b: Option<MatRef>) -> Result<bool> {
+        if tiny::solves(sweeps.lower.matrix) {
+            tiny::solve(self, x, sweeps, b).map(|()| true)
+        } else {
+            Ok(false)
+        }
     }
 }
 
@@ -226,6 +238,10 @@ impl Panels for Gpu {
         }
     }
 
+    fn largest_solve(&self, b: MatRef) -> usize {
+        if blas::trsv::takes(b) { b.rows() } else { blas::trsm::solve_order(self, b.dtype()) }
+    }
+
     fn widest_panel(&self, a: MatRef, method: PanelMethod) -> usize {
         panel::widest(self, a, method)
     }
@@ -239,11 +255,14 @@ impl Panels for Gpu {
     }
 
     fn lu_panel(&self, a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting) -> Result<()> {
+        if rule == Pivoting::Partial && tiny::factors(a.view()) {
+            return tiny::lu(self, a, pivots, origin);
+        }
         panel::lu(self, a, pivots, origin, rule)
     }
 
     fn cholesky(&self, a: MatMut) -> Result<()> {
-        cholesky::factor(self, a)
+        if tiny::factors(a.view()) { tiny::cholesky(self, a) } else { cholesky::factor(self, a) }
     }
 
     fn whole_cholesky(&self, a: MatMut) -> Result<bool> {

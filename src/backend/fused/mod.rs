@@ -150,6 +150,14 @@ pub(crate) fn evaluate(
     run(recipe, shape, outputs, inputs)
 }
 
+/// Runs a map whose last input, after the `others`, is the `output` itself.
+pub(crate) fn update(recipe: &Recipe, output: ViewMut, others: &[Input]) -> Result<()> {
+    assert!(recipe.fold.is_none());
+    // SAFETY: only the pass that writes `output` reads the alias, element for element.
+    let inputs = Vec::from_iter(others.iter().cloned().chain([unsafe { output.alias() }.into()]));
+    evaluate(recipe, &Shape::from_slice(output.shape()), &mut [output], &inputs)
+}
+
 /// Copies, to each place along `axis` of `dst`, the slice that `indices` names. They have the shape of `dst`.
 ///
 /// `src` has the slices from index `first` on. A place with a lower index is left as it is, and one whose index is

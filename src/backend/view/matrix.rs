@@ -302,6 +302,13 @@ impl Workspace {
 }
 
 impl MatRef<'_> {
+    /// Whether the two show the same entries of the same memory.
+    pub fn is_same_as(self, other: Self) -> bool {
+        let place =
+            |a: Self| (a.start, a.dtype, a.shape(), a.strides(), a.batch_size, a.batch_stride, a.conjugated);
+        place(self) == place(other)
+    }
+
     /// The reverse of [`distinct_members`](Self::distinct_members), for a batch of `batch_size`.
     pub fn repeated(self, batch_size: usize) -> Self {
         if batch_size == self.batch_size {

@@ -86,7 +86,7 @@ impl GemmPrecision {
         if alpha == ZERO || b.is_empty() {
             return scale(b, Mask::ALL, ZERO);
         }
-        let leaf = leaf_sizes(&b).solve;
+        let leaf = b.backend().largest_solve(b.view());
         if a.order() <= leaf {
             return b.backend().trsm(b, alpha, a);
         }

@@ -7,8 +7,8 @@ use crate::linalg::reduce::find_on_diagonal;
 use crate::linalg::{halve, leaf_sizes, pieces, tiling, updates};
 use crate::{Error, Result};
 
-/// `a = L Lᴴ`, in the lower triangle. The first pivot to fail is left as the first entry of the
-/// diagonal that is not positive, and what follows it is meaningless.
+/// `a = L Lᴴ`, in the lower triangle. From the first pivot that fails, the diagonal is NaN, and so is all that
+/// is solved with it. No status has to travel to the host.
 pub(crate) fn potrf(a: MatMut) -> Result<()> {
     potrf_in(GemmPrecision::Plain, a)
 }
@@ -23,18 +23,24 @@ pub(crate) fn potrf_in(precision: GemmPrecision, mut a: MatMut) -> Result<()> {
         return recurse(a);
     }
     // There is no tall panel to hold the others up, so tiles can be wider.
-    let tiling = Tiling { width: 2 * tiling.width, ..tiling };
+    let tiling = Tiling { width: crate::tuning::knob("K_CW", 2 * tiling.width), ..tiling };
     // An f16 update converts its inputs first, so use a few wide updates.
     let update_width = if precision == GemmPrecision::Plain { tiling.width } else { usize::MAX };
-    let (mut tasks, [a]) = Tasks::new(tiling, [a]);
+    let mut whole = a;
+    let (mut tasks, [a]) = Tasks::new(tiling, [whole.view_mut()]);
     let below = |end: usize| pieces(end..order, tiling.run.saturating_mul(2));
     for k in pieces(0..order, tiling.width) {
-        tasks.submit(("potrf", Priority::Critical), [], [a.part(&k, &k)], |[], [mut tile]| {
+        let first = k.start;
+        tasks.submit(("potrf", Priority::Critical), [], [a.part(&k, &k)], move |[], [mut tile]| {
             if !by_backend(tile.view_mut())? {
                 recurse(tile.view_mut())?;
             }
-            let failed = find_on_diagonal(tile.view(), BadPivot::NotPositive)?;
-            failed.map_or(Ok(()), |index| Err(Error::NotPositiveDefinite { operation: "potrf", index }))
+            // Stopping early is worth a look at the diagonal, unless that means waiting for a device.
+            let looks = tile.backend().is_host_memory();
+            let failed = if looks { find_on_diagonal(tile.view(), BadPivot::NotPositive)? } else { None };
+            failed.map_or(Ok(()), |index| {
+                Err(Error::NotPositiveDefinite { operation: "potrf", index: first + index })
+            })
         })?;
         for i in below(k.end) {
             tasks.submit(
@@ -57,8 +63,7 @@ pub(crate) fn potrf_in(precision: GemmPrecision, mut a: MatMut) -> Result<()> {
         }
     }
     match tasks.run() {
-        // A failed pivot has stopped the later tasks, and the caller finds it on the diagonal.
-        Err(Error::NotPositiveDefinite { .. }) => Ok(()),
+        Err(Error::NotPositiveDefinite { index, .. }) => whole.diagonal().row_range(index..).fill_with_nan(),
         outcome => outcome,
     }
 }

@@ -5,12 +5,14 @@
 //! the units come back, to choose the shortest of the solutions.
 
 mod basis;
+mod batch;
 mod owned_qr;
 mod rank;
 mod scaling;
 mod shortest;
 mod stream;
 
+pub(crate) use batch::solve_batch;
 use owned_qr::OwnedQr;
 use rank::{Reduced, reduce};
 use scaling::{Exponents, lengths};
@@ -19,6 +21,10 @@ pub(crate) use stream::Stream;
 use super::blas::{geadd, gemm, scale};
 use crate::backend::{Mask, MatMut, MatRef, ONE, Workspace, ZERO};
 use crate::{Op, Result};
+
+/// Refinement mends the residual of a wide system but not the length of `x`, whose error grows with the condition.
+/// That of the 1-norm can be larger than this, the 2-norm's, by the order.
+const MODEST_CONDITION: f64 = 64.0;
 
 /// The sizes, relative to the scaled matrix, on which the decisions turn.
 #[derive(Clone, Copy)]
@@ -89,9 +95,6 @@ enum Rows {
 /// solution, which their units do not change.
 fn solve_by_rows(mut x: MatMut, a: MatRef, b: MatRef, tolerances: Tolerances) -> Result<Rows> {
     const STEPS: usize = 3;
-    /// Refinement mends the residual but not the length of `x`, whose error grows with the condition. That of
-    /// the 1-norm can be larger than this, the 2-norm's, by the order.
-    const MODEST_CONDITION: f64 = 64.0;
     let (adjoint, row_units) = Exponents::normalized(a.adjoint())?;
     let lq = OwnedQr::new(adjoint)?;
     let rcond = lq.reciprocal_condition()?;

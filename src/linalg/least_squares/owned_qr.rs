@@ -2,8 +2,9 @@
 
 use crate::backend::{Coefficient, Mask, MatMut, MatRef, Workspace};
 use crate::linalg::blas::GemmPrecision;
+use crate::linalg::condition::reciprocal_condition;
 use crate::linalg::qr::{self, Elimination, QrFactors};
-use crate::linalg::solve::{Condition, Solve, Unitary};
+use crate::linalg::solve::{Solve, Unitary};
 use crate::linalg::tiling;
 use crate::{Op, Result};
 
@@ -51,6 +52,6 @@ impl OwnedQr {
     }
 
     pub fn reciprocal_condition(&self) -> Result<f64> {
-        Ok(self.factors().reciprocal_conditions()?[0])
+        reciprocal_condition(self.factors().r())
     }
 }

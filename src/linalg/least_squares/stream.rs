@@ -11,7 +11,7 @@ use super::scaling::Exponents;
 use super::{Tolerances, residual_norms, solve_within};
 use crate::backend::{Backend, BadPivot, Mask, MatMut, MatRef, ONE, Reduce, Workspace, ZERO};
 use crate::linalg::blas::{scale, trsm};
-use crate::linalg::condition::reciprocal_conditions;
+use crate::linalg::condition::reciprocal_condition;
 use crate::linalg::qr::{QrFactors, take_rows};
 use crate::linalg::reduce::{find_on_diagonal, reduce_into, reduced};
 use crate::linalg::solve::Unitary;
@@ -156,7 +156,7 @@ impl Stream {
 fn doubtful_rank(r: MatRef) -> Result<Option<Tolerances>> {
     let tolerances = Tolerances::new(r, MERGING_ERROR, None);
     let full = r.rows() == r.cols()
-        && reciprocal_conditions(&[Exponents::normalized(r)?.0.view().upper()])?[0] > tolerances.full_rank;
+        && reciprocal_condition(Exponents::normalized(r)?.0.view().upper())? > tolerances.full_rank;
     Ok((!full).then_some(tolerances))
 }
 

@@ -1,10 +1,15 @@
 //! Solving with an LU factorization.
 
 use super::laswp;
-use crate::backend::{Mask, MatMut, MatRef, RowSwaps, Triangular};
-use crate::linalg::blas::{set_identity, solve_triangles};
+use crate::backend::fused::Term;
+use crate::backend::{MatMut, MatRef, ONE, RowSwaps, Sweeps, Triangular, ZERO};
+use crate::formula::Reduction;
+use crate::linalg::blas::{gemm, set_identity, trsm};
 use crate::linalg::condition::reciprocal_conditions;
-use crate::linalg::solve::{Condition, Invert, Solve};
+use crate::linalg::entrywise::Arg::{Of, Row};
+use crate::linalg::entrywise::{reduce_into, update};
+use crate::linalg::solve::{Condition, Invert, Solve, sweep};
+use crate::linalg::{halve, leaf_sizes};
 use crate::{Op, Result};
 
 /// `P A = L U`, as `getrf` leaves it. Only a square one can solve.
@@ -19,34 +24,63 @@ impl<'a> LuFactors<'a> {
         [self.lu.unit_lower(), self.lu.upper()]
     }
 
-    fn solve_in_place(self, mut x: MatMut, op: Op) -> Result<()> {
-        let swaps = RowSwaps::new(self.pivots, 0);
-        if op == Op::NoTrans {
-            laswp(x.view_mut(), swaps)?;
-            return solve_triangles(x, op, &self.triangles());
+    /// Writes `det A / |det A|` for each member, or zero if it is singular.
+    pub fn determinant_signs(self, mut signs: MatMut) -> Result<()> {
+        let args = [Of(self.lu.diagonal()), Of(self.pivots), Row];
+        reduce_into(signs.view_mut(), Reduction::Product, args, |[pivot, partner, row]| {
+            pivot.sign().scaled(partner.widened().re.eq(row.re).select(1.0.like(row.re), -1.0))
+        })?;
+        // A long product of complex signs drifts off the unit circle, and one with a zero may be −0.
+        update(signs, [], |sign, []| sign.sign() + sign.constant(0.0))
+    }
+
+    fn sweeps(self, op: Op) -> Sweeps<'a> {
+        let ([l, u], swaps) =
+            (self.triangles().map(|triangle| triangle.op(op)), RowSwaps::new(self.pivots, 0));
+        match op {
+            Op::NoTrans => Sweeps { lower: l, upper: u, swaps: Some(swaps) },
+            _ => Sweeps { lower: u, upper: l, swaps: Some(swaps.undone()) },
         }
-        solve_triangles(x.view_mut(), op, &self.triangles())?;
-        laswp(x, swaps.undone())
     }
 }
 
 impl Solve for LuFactors<'_> {
-    fn solve(self, mut x: MatMut, op: Op, b: MatRef) -> Result<()> {
-        x.assign(Mask::ALL, b)?;
-        self.solve_in_place(x, op)
+    fn solve(self, x: MatMut, op: Op, b: MatRef) -> Result<()> {
+        sweep(x, self.sweeps(op), Some(b))
     }
 }
 
 impl Invert for LuFactors<'_> {
+    /// `U⁻¹ L⁻¹ P`. With the exchanges last, the solve with `L` can skip the zeros of the identity.
     fn invert(self, mut inverse: MatMut) -> Result<()> {
+        let sweeps = self.sweeps(Op::NoTrans);
+        if inverse.rows() <= leaf_sizes(&inverse).inverse {
+            return sweep(inverse, sweeps, None);
+        }
         set_identity(inverse.view_mut())?;
-        self.solve_in_place(inverse, Op::NoTrans)
+        solve_for_identity(inverse.view_mut(), sweeps.lower)?;
+        trsm(inverse.view_mut(), ONE, sweeps.upper)?;
+        laswp(inverse.t(), RowSwaps::new(self.pivots, 0).undone())
     }
+}
+
+/// `x ← l⁻¹ x`, where `x` is the identity.
+fn solve_for_identity(x: MatMut, l: Triangular) -> Result<()> {
+    let (order, leaf) = (l.order(), leaf_sizes(&x).inverse);
+    if order <= leaf {
+        return trsm(x, ONE, l);
+    }
+    let at = halve(order, leaf);
+    let ([mut x11, _, mut x21, x22], [l11, _, l21, l22]) = (x.quarters(at), l.matrix.quarters(at));
+    solve_for_identity(x11.view_mut(), Triangular { matrix: l11, ..l })?;
+    gemm(x21.view_mut(), -ONE, l21, x11.view(), ZERO)?;
+    trsm(x21, ONE, Triangular { matrix: l22, ..l })?;
+    solve_for_identity(x22, Triangular { matrix: l22, ..l })
 }
 
 impl Condition for LuFactors<'_> {
     /// Exchanging rows changes neither 1-norm.
-    fn reciprocal_conditions(self) -> Result<Vec<f64>> {
-        reciprocal_conditions(&self.triangles())
+    fn reciprocal_conditions(self, values: MatMut) -> Result<()> {
+        reciprocal_conditions(values, &self.triangles())
     }
 }

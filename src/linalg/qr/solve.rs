@@ -59,7 +59,7 @@ impl Solve for QrFactors<'_> {
 
 impl Condition for QrFactors<'_> {
     /// The condition of `A` is estimated as that of `R`.
-    fn reciprocal_conditions(self) -> Result<Vec<f64>> {
-        reciprocal_conditions(&[self.r()])
+    fn reciprocal_conditions(self, values: MatMut) -> Result<()> {
+        reciprocal_conditions(values, &[self.r()])
     }
 }

@@ -14,9 +14,10 @@ use crate::backend::cpu::runtime::threads::{join, threads};
 use crate::backend::cpu::simd::gemm::{try_product, try_solve};
 use crate::backend::cpu::typed::Native;
 use crate::backend::{
-    Coefficient, Mask, MatMut, MatRef, Matrix, ONE, RankUpdate, StripWork, Triangular, Workspace, ZERO,
+    Coefficient, Mask, MatMut, MatRef, Matrix, ONE, RankUpdate, StripWork, Symmetry, Triangular, Workspace,
+    ZERO,
 };
-use crate::tuning::cpu::{LEAST_PIECE, PIECES_PER_THREAD, STRIP, TASK_PRODUCTS};
+use crate::tuning::cpu::{LEAST_GRAM, LEAST_PIECE, PIECES_PER_THREAD, STRIP, TASK_PRODUCTS};
 use crate::types::element::{DType, Format};
 use crate::{Result, Triangle, UnitDiag};
 
@@ -35,7 +36,7 @@ pub(crate) fn both(
 /// How many threads a job of `m·n·k` multiplications can use. A thin one is bound by memory, and
 /// takes as long as one of a few columns.
 pub(crate) fn tasks_for(m: usize, n: usize, k: usize) -> usize {
-    match (m.max(GRAIN) * n.max(GRAIN)).saturating_mul(k) / TASK_PRODUCTS {
+    match (m.max(GRAIN) * n.max(GRAIN)).saturating_mul(k) >> crate::tuning::knob("K_TP", 19) {
         0 | 1 => 1,
         tasks => tasks.min(threads()),
     }
@@ -45,7 +46,9 @@ pub(crate) fn tasks_for(m: usize, n: usize, k: usize) -> usize {
 fn pieces_for(m: usize, n: usize, k: usize) -> usize {
     let tasks = tasks_for(m, n, k);
     let share = m * n / tasks / PIECES_PER_THREAD;
-    let large = tasks > 1 && share >= LEAST_PIECE && share.saturating_mul(k) >= TASK_PRODUCTS;
+    let large = tasks > 1
+        && share >= crate::tuning::knob("K_LP", LEAST_PIECE)
+        && share.saturating_mul(k) >= TASK_PRODUCTS;
     if large { tasks * PIECES_PER_THREAD } else { tasks }
 }
 
@@ -74,8 +77,32 @@ pub(crate) fn gemm<T: Native>(
     if c.is_conjugated() {
         return gemm::<T>(c.conj(), alpha.conj(), a.conj(), b.conj(), beta.conj());
     }
-    let (c, a, b) = if c.is_column_major() { (c, a, b) } else { (c.t(), b.t(), a.t()) };
-    shared_gemm::<T>(Product { c, mask: Mask::ALL, alpha, a, b, beta })
+    let (mut c, a, b) = if c.is_column_major() { (c, a, b) } else { (c.t(), b.t(), a.t()) };
+    let mirror = [Symmetry::Symmetric, Symmetry::Hermitian]
+        .into_iter()
+        .find(|symmetry| symmetry.mirror(a).is_same_as(b));
+    let is_worth_halving = beta == ZERO && alpha.im == 0.0 && c.rows().min(a.cols()) >= LEAST_GRAM;
+    let Some(symmetry) = mirror.filter(|_| is_worth_halving) else {
+        return shared_gemm::<T>(Product { c, mask: Mask::ALL, alpha, a, b, beta });
+    };
+    // A matrix times its own transpose is symmetric, so half of it is a copy.
+    shared_gemm::<T>(Product { c: c.view_mut(), mask: Mask::LOWER, alpha, a, b, beta })?;
+    reflect::<T>(c, symmetry);
+    Ok(())
+}
+
+/// Copies the lower triangle to the upper.
+fn reflect<T: Native>(c: MatMut, symmetry: Symmetry) {
+    let order = c.rows();
+    if order > GRAIN {
+        let [c11, c12, c21, c22] = c.quarters(order / 2);
+        combine::<T>(c12, Mask::ALL, Some((ONE, symmetry.mirror(c21.view()))), ZERO);
+        return [c11, c22].into_iter().for_each(|block| reflect::<T>(block, symmetry));
+    }
+    let mut c = c.stored::<T>();
+    for j in 0..order {
+        (0..j).for_each(|i| c[(i, j)] = c[(j, i)].conj_if(symmetry == Symmetry::Hermitian));
+    }
 }
 
 /// A small result of a long sum is shared out along the sum, and any other by blocks of the result.

@@ -12,7 +12,7 @@ pub(crate) fn factor<T: Native>(a: MatMut) {
         }
         let pivot = a[(j, j)].to_complex64().re;
         if pivot <= 0.0 || pivot.is_nan() {
-            return;
+            return (j..a.nrows()).for_each(|i| a[(i, i)] = T::from_complex64(f64::NAN.into()));
         }
         let root = pivot.sqrt();
         let reciprocal = T::from_complex64(root.recip().into());

@@ -4,7 +4,6 @@
 //! alone, so neither layout nor threads change the rounding.
 
 use std::array;
-use std::f64::consts::PI;
 use std::ops::Range;
 
 use faer::{unzip, zip};
@@ -61,7 +60,7 @@ fn pairwise<T: Native>(a: faer::MatRef<T>, reduction: Reduce, tasks: usize) -> V
         *value = match reduction {
             Reduce::MaxAbs => larger(*value, other),
             Reduce::Norm2 => hypot(*value, other),
-            Reduce::SumAbs | Reduce::SumLogAbs | Reduce::ArgSum => *value + other,
+            Reduce::SumAbs => *value + other,
         };
     }
     values
@@ -79,8 +78,6 @@ fn reduce_run<T: Native>(a: faer::MatRef<T>, reduction: Reduce) -> Values {
             reduce(a, |sum, x| sum + x.norm_sqr()).into_iter().zip(a.col_iter()).map(length).collect()
         }
         Reduce::SumAbs => reduce(a, |sum, x| sum + modulus(x)),
-        Reduce::SumLogAbs => reduce(a, |sum, x| sum + modulus(x).ln()),
-        Reduce::ArgSum => reduce(a, |sum, x| sum + x.arg() / PI),
     }
 }
 

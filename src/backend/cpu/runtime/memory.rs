@@ -1,8 +1,11 @@
 //! Host allocations that fail with an error instead of an abort.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::mem::MaybeUninit;
 
+use super::threads::join;
 use crate::backend::cpu::CPU;
+use crate::tuning::cpu::TASK_BYTES;
 use crate::{Error, Result};
 
 pub(crate) const CACHE_LINE: usize = 64;
@@ -40,12 +43,36 @@ pub(crate) fn could_allocate(bytes: usize) -> bool {
 
 /// A vector of the `values`, for when the user's shapes decide how many there are.
 pub(crate) fn try_collect<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
-    let (mut collected, bytes) = (Vec::new(), values.len().saturating_mul(size_of::<T>()));
-    collected
-        .try_reserve_exact(values.len())
-        .map_err(|_| Error::OutOfMemory { device: CPU.to_string(), bytes })?;
+    let mut collected = try_with_capacity(values.len())?;
     collected.extend(values);
     Ok(collected)
+}
+
+/// The same for `value(0)` to `value(len − 1)`. A long vector is mostly page faults, which threads take side by side.
+pub(crate) fn try_collect_in_parallel<T: Send>(
+    len: usize,
+    value: impl Fn(usize) -> T + Sync,
+) -> Result<Vec<T>> {
+    fn fill<T: Send>(slots: &mut [MaybeUninit<T>], first: usize, value: &(impl Fn(usize) -> T + Sync)) {
+        if size_of_val(slots) < 2 * TASK_BYTES {
+            return (first..).zip(slots).for_each(|(index, slot)| _ = slot.write(value(index)));
+        }
+        let at = slots.len() / 2;
+        let (front, back) = slots.split_at_mut(at);
+        join(|| fill(front, first, value), || fill(back, first + at, value));
+    }
+    let mut collected = try_with_capacity(len)?;
+    fill(&mut collected.spare_capacity_mut()[..len], 0, &value);
+    // SAFETY: each of these slots has been written.
+    unsafe { collected.set_len(len) };
+    Ok(collected)
+}
+
+fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let (mut empty, bytes) = (Vec::<T>::new(), len.saturating_mul(size_of::<T>()));
+    empty.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { device: CPU.to_string(), bytes })?;
+    advise_huge_pages(empty.as_mut_ptr().cast(), bytes);
+    Ok(empty)
 }
 
 /// Starts bringing an address, which need not be valid, into the L2 cache.

@@ -16,8 +16,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::Instant;
 
-use crate::tuning::cpu::{PIECES_PER_THREAD, YIELDS_BEFORE_SLEEP};
+use crate::tuning::cpu::{LINGERING, PIECES_PER_THREAD, SPINS_PER_YIELD};
 
 thread_local! {
     /// The team that this thread works for: its own, unless it is lent to another. A team outlives its
@@ -137,8 +138,8 @@ unsafe impl Send for Job {}
 #[derive(Default)]
 struct Team {
     queue: Mutex<Queue>,
-    /// The number of queued jobs, for waiting threads to watch without the lock.
-    queued: AtomicUsize,
+    /// The queued jobs that no thread has claimed. Idle threads watch this, so only those with a job take the lock.
+    unclaimed: AtomicUsize,
     /// Signals a new job, or the end of a scope.
     changed: Condvar,
 }
@@ -162,7 +163,7 @@ impl Team {
         let most_helpers = threads() - 1;
         let mut queue = self.lock();
         queue.jobs.push_back(job);
-        self.queued.store(queue.jobs.len(), Relaxed);
+        self.unclaimed.fetch_add(1, Relaxed);
         let (wakes, recruits) = (queue.sleepers > 0, queue.helpers < most_helpers);
         queue.helpers += usize::from(recruits);
         // Waking a thread takes long, so it is not done under the lock.
@@ -176,10 +177,15 @@ impl Team {
         }
     }
 
-    /// Runs the queued job at `index`.
-    fn run(&self, mut queue: MutexGuard<Queue>, index: usize) {
-        let job = queue.jobs.remove(index).expect("the job is queued");
-        self.queued.store(queue.jobs.len(), Relaxed);
+    /// Runs a queued job if there is one, and says whether it has. It takes the newest of the `own` scope, which is in
+    /// this thread's cache, or else the oldest, which is the largest.
+    fn run_one(&self, own: *const AtomicUsize) -> bool {
+        if self.unclaimed.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)).is_err() {
+            return false;
+        }
+        let mut queue = self.lock();
+        let index = queue.jobs.iter().rposition(|job| job.unfinished == own).unwrap_or(0);
+        let job = queue.jobs.remove(index).expect("there is a job for each claim");
         drop(queue);
         (job.work)();
         // SAFETY: the scope waits for this very subtraction, and the count is not touched after it.
@@ -187,34 +193,57 @@ impl Team {
         if ends_scope && self.lock().sleepers > 0 {
             self.changed.notify_all();
         }
+        true
     }
 
-    /// What a lent thread does. It takes the oldest jobs, which are the largest, until there are none.
+    /// Runs jobs until `is_done`, or until there has been none for a while.
+    fn work(&self, own: *const AtomicUsize, is_done: impl Fn() -> bool) {
+        let (mut idle_since, mut spins) = (None, 0_usize);
+        while !is_done() {
+            if self.run_one(own) {
+                idle_since = None;
+                continue;
+            }
+            std::hint::spin_loop();
+            spins += 1;
+            if spins.is_multiple_of(crate::tuning::knob("K_SPINS", SPINS_PER_YIELD)) {
+                if idle_since.get_or_insert_with(Instant::now).elapsed()
+                    > std::time::Duration::from_micros(crate::tuning::knob(
+                        "K_LINGER",
+                        LINGERING.as_micros() as usize,
+                    ) as u64)
+                {
+                    return;
+                }
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    /// What a lent thread does.
     fn help(self: Arc<Self>) {
         let own = TEAM.replace(Arc::clone(&self));
-        let mut queue = self.lock();
-        while !queue.jobs.is_empty() {
-            self.run(queue, 0);
-            queue = self.lock();
+        loop {
+            self.work(std::ptr::null(), || false);
+            // A job that came before this lock has counted on this thread, and one that comes after will not.
+            let mut queue = self.lock();
+            if self.unclaimed.load(Relaxed) == 0 {
+                queue.helpers -= 1;
+                break;
+            }
         }
-        queue.helpers -= 1;
         TEAM.set(own);
     }
 
     fn work_until_finished(&self, unfinished: &AtomicUsize) {
-        let (finished, mut yields) = (|| unfinished.load(Acquire) == 0, 0);
-        while !finished() {
-            if self.queued.load(Relaxed) == 0 && yields < YIELDS_BEFORE_SLEEP {
-                yields += 1;
-                std::thread::yield_now();
-                continue;
+        let is_finished = || unfinished.load(Acquire) == 0;
+        loop {
+            self.work(unfinished, is_finished);
+            if is_finished() {
+                return;
             }
             let mut queue = self.lock();
-            if !queue.jobs.is_empty() {
-                let own = queue.jobs.iter().rposition(|job| std::ptr::eq(job.unfinished, unfinished));
-                self.run(queue, own.unwrap_or(0));
-                yields = 0;
-            } else if yields == YIELDS_BEFORE_SLEEP && !finished() {
+            if self.unclaimed.load(Relaxed) == 0 && !is_finished() {
                 queue.sleepers += 1;
                 self.changed.wait(queue).expect(UNPOISONED).sleepers -= 1;
             }

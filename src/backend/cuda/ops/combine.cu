@@ -1,5 +1,6 @@
-// dst ← α src + β dst, on the diagonals from `lowest` to `highest`.
+// dst ← α src + β dst, on the diagonals from `lowest` to `highest`. dst runs down its columns.
 #include "matrix.cuh"
+#include "elementwise/loop_nest.cuh"
 
 enum Edge { PLAIN, UNIT };
 
@@ -7,50 +8,68 @@ template <class T>
 struct Combine {
     Matrix<T> dst, src;
     Coefficient alpha, beta;
-    u64 tiles;  // in each member
+    Divisor down, across;  // the tiles, or else the entries, of each member
+    u64 batch_size;
     i64 lowest, highest, edge_offset;
     Edge edge;
     int zero_elsewhere;
+
+    bool reads(i64 i, i64 j) const { return !alpha.is(0) && is_masked(i, j); }
+
+    bool is_masked(i64 i, i64 j) const { return lowest <= j - i && j - i <= highest; }
+
+    // `term` is looked at only where src is read.
+    void write(u64 member, i64 i, i64 j, const T& term) const {
+        const Matrix<T> target = dst.member(member);
+        T value{};
+        if (is_masked(i, j)) {
+            if (!beta.is(0)) value = beta.times(target.get(i, j));
+            if (!alpha.is(0)) value = beta.is(0) ? alpha.times(term) : alpha.times(term) + value;
+        } else if (j - i == edge_offset && edge == UNIT) {
+            value = number<T>(1);
+        } else if (!zero_elsewhere) {
+            return;
+        }
+        target.set(i, j, value);
+    }
 };
 
-// dst runs down its columns. src passes through a tile, so that it may run either way.
+// src passes through a tile, so that it may run either way.
 template <class T>
-__global__ __launch_bounds__(THREADS) void combine(const Combine<T> job) {
+__global__ __launch_bounds__(THREADS) void combine_tiles(const Combine<T> job) {
     constexpr int SIDE = 32, LINES = THREADS / SIDE;
     __shared__ T tile[SIDE][SIDE + 1];
-    u32 member = blockIdx.x / u32(job.tiles), index = blockIdx.x % u32(job.tiles);
-    const Matrix<T> dst = job.dst.member(member), src = job.src.member(member);
-    u32 tiles_down = (dst.rows + SIDE - 1) / SIDE;
-    i64 top = i64(index % tiles_down) * SIDE, left = i64(index / tiles_down) * SIDE;
-    int place = threadIdx.x % SIDE, first_line = threadIdx.x / SIDE;
-    auto exists = [&](i64 i, i64 j) { return i < dst.rows && j < dst.cols; };
-    auto masked = [&](i64 i, i64 j) { return job.lowest <= j - i && j - i <= job.highest; };
+    u64 member = blockIdx.x;
+    const i64 top = job.down.divide(member) * SIDE, left = job.across.divide(member) * SIDE;
+    const Matrix<T> src = job.src.member(member);
+    const int place = threadIdx.x % SIDE, first_line = threadIdx.x / SIDE;
+    auto exists = [&](int i, int j) { return top + i < src.rows && left + j < src.cols; };
 
-    if (!job.alpha.is(0)) {
-        bool across = src.runs_along_rows();
-#pragma unroll
-        for (int step = 0; step < SIDE; step += LINES) {
-            int line = first_line + step, i = across ? line : place, j = across ? place : line;
-            if (exists(top + i, left + j) && masked(top + i, left + j)) tile[j][i] = src.get(top + i, left + j);
-        }
-        __syncthreads();
-    }
-
+    const bool across = src.runs_along_rows();
 #pragma unroll
     for (int step = 0; step < SIDE; step += LINES) {
-        int line = first_line + step;
-        i64 i = top + place, j = left + line;
-        if (!exists(i, j)) continue;
-        bool on_edge = j - i == job.edge_offset;
-        T value{};
-        if (masked(i, j)) {
-            if (!job.beta.is(0)) value = job.beta.times(dst.get(i, j));
-            if (!job.alpha.is(0)) value = job.beta.is(0) ? job.alpha.times(tile[line][place]) : job.alpha.times(tile[line][place]) + value;
-        } else if (on_edge && job.edge == UNIT) {
-            value = number<T>(1);
-        } else if (!job.zero_elsewhere) {
-            continue;
-        }
-        dst.set(i, j, value);
+        const int line = first_line + step, i = across ? line : place, j = across ? place : line;
+        if (exists(i, j) && job.reads(top + i, left + j)) tile[j][i] = src.get(top + i, left + j);
     }
+    __syncthreads();
+#pragma unroll
+    for (int step = 0; step < SIDE; step += LINES)
+        if (const int line = first_line + step; exists(place, line)) job.write(member, top + place, left + line, tile[line][place]);
+}
+
+// For members that would leave most of a tile empty. They are small or thin, so the cache turns src around.
+template <class T>
+__global__ __launch_bounds__(THREADS) void combine_entries(const Combine<T> job) {
+    u64 members[UNROLL];
+    i64 rows[UNROLL], cols[UNROLL];
+    T terms[UNROLL];
+#pragma unroll
+    for (int k = 0; k < UNROLL; ++k) {
+        members[k] = (u64(blockIdx.x) * UNROLL + k) * THREADS + threadIdx.x;
+        rows[k] = job.down.divide(members[k]), cols[k] = job.across.divide(members[k]);
+        if (members[k] < job.batch_size && job.reads(rows[k], cols[k])) terms[k] = job.src.member(members[k]).get(rows[k], cols[k]);
+    }
+#pragma unroll
+    for (int k = 0; k < UNROLL; ++k)
+        if (members[k] < job.batch_size) job.write(members[k], rows[k], cols[k], terms[k]);
 }

@@ -1,12 +1,14 @@
 //! `dst ← α src + β dst`, within a mask.
 
+use super::elementwise::loop_nest::Divisor;
+use super::elementwise::{UNROLL, fills_tiles};
 use super::fill;
 use super::matrix::DeviceMatrix;
 use crate::Result;
 use crate::backend::cuda::gpu::Gpu;
-use crate::backend::cuda::jit::kernel::Argument::Type;
+use crate::backend::cuda::jit::kernel::Argument::{Identifier, Type};
 use crate::backend::cuda::jit::kernel::{Kernel, mirror};
-use crate::backend::cuda::jit::launch::Grid;
+use crate::backend::cuda::jit::launch::{Grid, THREADS};
 use crate::backend::cuda::ops::source::source;
 use crate::backend::{Coefficient, Mask, MatMut, MatRef, ZERO};
 use crate::types::element::DType;
@@ -21,7 +23,9 @@ mirror! {
         src: DeviceMatrix,
         alpha: Coefficient,
         beta: Coefficient,
-        tiles: usize,
+        down: Divisor,
+        across: Divisor,
+        batch_size: usize,
         lowest: isize,
         highest: isize,
         edge_offset: isize,
@@ -30,8 +34,9 @@ mirror! {
     }
 }
 
-pub(crate) fn kernel(dtype: DType) -> Kernel<Combine> {
-    Kernel::new(source!("combine.cu"), "combine<{}>", [Type(dtype)])
+pub(crate) fn kernel(dtype: DType, by_tiles: bool) -> Kernel<Combine> {
+    let traversal = Identifier(if by_tiles { "tiles" } else { "entries" });
+    Kernel::new(source!("combine.cu"), "combine_{}<{}>", [traversal, Type(dtype)])
 }
 
 pub(crate) fn combine(
@@ -46,8 +51,7 @@ pub(crate) fn combine(
         return Ok(());
     }
     let zeroes = term.is_none() && beta == ZERO && mask.covers((rows, cols));
-    // A block for each tiny member would be mostly idle.
-    if zeroes && dst.batch_size() > 1 && dst.view().into_strided().layout().is_compact() {
+    if zeroes && dst.view().into_strided().layout().is_compact() {
         return fill::zero(gpu, dst.into_strided());
     }
     if dst.strides().0 > dst.strides().1 && cols > 1 {
@@ -56,19 +60,24 @@ pub(crate) fn combine(
     let (alpha, src) = term.unwrap_or((ZERO, dst.view()));
     assert!(src.dtype() == dst.dtype() && src.shape() == dst.shape() && src.batch_size() == dst.batch_size());
     let (lowest, highest) = mask.diagonals(rows, cols);
+    let by_tiles = fills_tiles(rows, cols);
+    let [down, across] = [rows, cols].map(|len| if by_tiles { len.div_ceil(TILE_SIDE) } else { len });
     let arguments = Combine {
         dst: (&dst).into(),
         src: (&src).into(),
         alpha,
         beta,
-        tiles: rows.div_ceil(TILE_SIDE) * cols.div_ceil(TILE_SIDE),
+        down: Divisor::new(down),
+        across: Divisor::new(across),
+        batch_size: dst.batch_size(),
         lowest,
         highest,
         edge_offset: mask.offset,
         edge: mask.edge as i32,
         zero_elsewhere: mask.zero_elsewhere.into(),
     };
-    let grid = Grid::new(arguments.tiles * dst.batch_size());
-    // SAFETY: a block takes one tile, and stays within the shape that both matrices have.
-    unsafe { gpu.launch(kernel(dst.dtype()), grid, &arguments) }
+    let grid =
+        Grid::new((down * across * dst.batch_size()).div_ceil(if by_tiles { 1 } else { THREADS * UNROLL }));
+    // SAFETY: the blocks cover the tiles or the entries once, and stay within the shape that both matrices have.
+    unsafe { gpu.launch(kernel(dst.dtype(), by_tiles), grid, &arguments) }
 }

@@ -6,6 +6,9 @@ use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::runtime::driver::cu;
 use crate::backend::{Buffer, View, ViewMut};
 
+/// The most that a kernel takes for its blocks to exchange data through.
+pub(crate) const EXCHANGE_BYTES: usize = 8 << 20;
+
 pub(crate) fn zero(gpu: &Gpu, dst: ViewMut) -> Result<()> {
     if dst.is_empty() || !dst.layout().is_compact() {
         let zeros = View::zeros(dst.dtype(), dst.shape());

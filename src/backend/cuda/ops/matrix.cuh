@@ -70,6 +70,7 @@ template <class R> R modulus(R x) { return fabs(x); }
 template <class R> R modulus(Complex<R> x) { return hypot(x.re, x.im); }
 
 template <class R> R infinity() { return bit_cast<R>(Format<R>::INFINITE); }
+template <class R> R not_a_number() { return bit_cast<R>(Format<R>::INFINITE | Format<R>::QUIET); }
 
 template <class T>
 T* dynamic_shared() {

@@ -34,6 +34,17 @@ impl<S: Access> From<&Matrix<S>> for DeviceMatrix {
 }
 
 impl DeviceMatrix {
+    /// For an operand that a kernel does without.
+    pub const NONE: Self = Self {
+        start: std::ptr::null_mut(),
+        rows: 0,
+        cols: 0,
+        row_stride: 0,
+        col_stride: 0,
+        batch_stride: 0,
+        conjugated: 0,
+    };
+
     /// The same entries, of `size` bytes each, with the last row first.
     pub fn upside_down(self, size: usize) -> Self {
         let start = self.start.wrapping_offset((self.rows as isize - 1) * self.row_stride * size as isize);

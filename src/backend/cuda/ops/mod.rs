@@ -16,5 +16,6 @@ pub(crate) mod swap_rows;
 pub(crate) mod tasks;
 #[cfg(test)]
 mod tests;
+pub(crate) mod tiny;
 pub(crate) mod transfer;
 pub(crate) mod transpose;

@@ -4,7 +4,7 @@
 // are several runs, further launches join their results, always in the same order.
 #include "matrix.cuh"
 
-enum Reduce { MAX_ABS, NORM2, SUM_ABS, SUM_LOG_ABS, ARG_SUM };
+enum Reduce { MAX_ABS, NORM2, SUM_ABS };
 
 template <class T>
 struct ReduceColumns {
@@ -13,21 +13,13 @@ struct ReduceColumns {
     i64 columns;  // of all members together
     int down;
     Reduce reduction;
-    u64 only_joins;
 };
 
 // NaN if either is. IEEE's hypot lets an infinity hide a NaN.
 double strict_hypot(double a, double b) { return a != a || b != b ? a + b : hypot(a, b); }
 
 template <class T>
-double term(Reduce reduction, T entry) {
-    double x = re(entry), y = im(entry), size = y == 0 ? fabs(x) : strict_hypot(x, y);
-    switch (reduction) {
-        case SUM_LOG_ABS: return log(size);
-        case ARG_SUM: return y == 0 ? x < 0 : atan2(y, x) / 3.141592653589793;
-        default: return size;
-    }
-}
+double size_of(T entry) { return im(entry) == 0 ? fabs(re(entry)) : strict_hypot(re(entry), im(entry)); }
 
 double join(Reduce reduction, double a, double b) {
     if (reduction == MAX_ABS) return b <= a || a != a ? a : b;
@@ -52,7 +44,7 @@ __global__ __launch_bounds__(THREADS) void reduce_columns(const ReduceColumns<T>
 #pragma unroll
         for (int k = 0; k < UNROLL; ++k)
             if (i64 i = first + k * job.down; i < a.rows)
-                value = join(job.reduction, value, job.only_joins ? re(entries[k]) : term(job.reduction, entries[k]));
+                value = join(job.reduction, value, size_of(entries[k]));
     }
     for (int half = job.down / 2; half > 0; half /= 2) {
         if (half <= row && row < 2 * half) partial[threadIdx.x] = value;

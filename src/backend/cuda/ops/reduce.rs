@@ -19,7 +19,6 @@ mirror! {
         columns: usize,
         down: i32,
         reduction: Reduce,
-        only_joins: usize,
     }
 
     /// `FindPivot` in reduce.cu.
@@ -49,21 +48,17 @@ pub(crate) fn columns(gpu: &Gpu, results: MatMut, a: MatRef, reduction: Reduce) 
             && results.shape() == (1, a.cols())
             && results.batch_size() == a.batch_size()
     );
-    in_runs(gpu, results, a, reduction, false)
-}
-
-fn in_runs(gpu: &Gpu, results: MatMut, a: MatRef, reduction: Reduce, only_joins: bool) -> Result<()> {
     let (columns, down) = (a.cols() * a.batch_size(), threads_down(a));
     // A few long columns are cut into more runs than accuracy asks, to give every multiprocessor some blocks.
     let for_speed =
         (a.rows() / (16 * down)).min(4 * gpu.card.multiprocessors / columns.div_ceil(THREADS / down));
     let runs = a.rows().div_ceil(RUN * down).max(for_speed);
     if runs < 2 {
-        return launch(gpu, results, a, reduction, only_joins);
+        return launch(gpu, results, a, reduction);
     }
     let mut partial = a.workspace_of(f64::DTYPE, runs, a.cols())?;
-    launch(gpu, partial.view_mut(), a, reduction, only_joins)?;
-    in_runs(gpu, results, partial.view(), reduction, true)
+    launch(gpu, partial.view_mut(), a, reduction)?;
+    self::columns(gpu, results, partial.view(), reduction)
 }
 
 /// The threads that share a column. Neighbouring threads read neighbouring entries.
@@ -72,16 +67,10 @@ fn threads_down(a: MatRef) -> usize {
     a.rows().next_power_of_two().min(THREADS / across)
 }
 
-fn launch(gpu: &Gpu, results: MatMut, a: MatRef, reduction: Reduce, only_joins: bool) -> Result<()> {
+fn launch(gpu: &Gpu, results: MatMut, a: MatRef, reduction: Reduce) -> Result<()> {
     let (columns, down) = (a.cols() * a.batch_size(), threads_down(a));
-    let job = ReduceColumns {
-        results: (&results).into(),
-        a: (&a).into(),
-        columns,
-        down: down as i32,
-        reduction,
-        only_joins: only_joins.into(),
-    };
+    let job =
+        ReduceColumns { results: (&results).into(), a: (&a).into(), columns, down: down as i32, reduction };
     let grid = Grid::new(columns.div_ceil(THREADS / down) * results.rows());
     // SAFETY: each run of each column has its threads, and its place in `results`.
     unsafe { gpu.launch(reduce_kernel(a.dtype()), grid, &job) }

@@ -26,7 +26,7 @@ pub(super) const HEADERS: &[File] = headers![
     "matrix.cuh",
     "panel/panel.cuh",
     "panel/register_tile.cuh",
-    "panel/messages.cuh",
+    "messages.cuh",
     "panel/cluster.cuh",
     "panel/streamed.cuh",
     "panel/pivoting.cuh",

@@ -3,6 +3,7 @@
 // A run of exchanges touches at most twice as many rows. A thread follows each of those back to
 // the row that it will receive, and then all of them move at once.
 #include "matrix.cuh"
+#include "elementwise/loop_nest.cuh"
 
 constexpr int RUN = THREADS / 2;
 constexpr int STRIP = 16;
@@ -15,6 +16,13 @@ struct SwapRows {
     i64 step_width;     // no strip crosses a multiple of this
     i64 skip_per_step;  // the exchanges that each step of a staircase leaves out
     u64 undo;
+};
+
+template <class T>
+struct SwapsOfBatch {
+    SwapRows<T> swaps;
+    Divisor cols;
+    u64 batch_size;
 };
 
 // The part of a row that lies in the strip.
@@ -69,5 +77,25 @@ __global__ __launch_bounds__(THREADS, 2) void swap_rows(const SwapRows<T> job) {
         __syncthreads();
         // A row that is the partner of several is written by each, with the same value.
         for_each_move([&](T value, int move, int col) { to[move].start[col * to[move].stride] = value; });
+    }
+}
+
+// For a batch with few exchanges: a thread makes them one after another, in one column.
+template <class T>
+__global__ __launch_bounds__(THREADS) void swap_in_turn(const SwapsOfBatch<T> job) {
+    u64 member = u64(blockIdx.x) * THREADS + threadIdx.x;
+    const i64 col = job.cols.divide(member);
+    if (member >= job.batch_size) return;
+    const Matrix<T> top = job.swaps.top.member(member), bottom = job.swaps.bottom.member(member);
+    const u64* __restrict__ indices = job.swaps.indices.member(member).start;
+    auto entry = [&](i64 row) -> T& {
+        return row < top.rows ? top.start[row * top.row_stride + col * top.col_stride]
+                              : bottom.start[(row - top.rows) * bottom.row_stride + col * bottom.col_stride];
+    };
+    for (i64 step = 0; step < top.rows; ++step) {
+        const i64 row = job.swaps.undo ? top.rows - 1 - step : step;
+        T &own = entry(row), &other = entry(indices[row] - job.swaps.origin);
+        const T moved = own;
+        own = other, other = moved;
     }
 }

@@ -1,13 +1,15 @@
 //! Exchanges of rows.
 
+use super::elementwise::loop_nest::Divisor;
 use super::matrix::DeviceMatrix;
 use crate::Result;
 use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::jit::kernel::Argument::Type;
 use crate::backend::cuda::jit::kernel::{Kernel, mirror};
-use crate::backend::cuda::jit::launch::Grid;
+use crate::backend::cuda::jit::launch::{Grid, THREADS};
 use crate::backend::cuda::ops::source::source;
 use crate::backend::{MatMut, RowSwaps};
+use crate::tuning::gpu::SWAPS_IN_TURN;
 use crate::types::element::DType;
 
 /// `STRIP` in swap_rows.cu.
@@ -24,10 +26,21 @@ mirror! {
         skip_per_step: usize,
         undo: usize,
     }
+
+    /// `SwapsOfBatch` in swap_rows.cu.
+    pub(crate) struct SwapsOfBatch {
+        swaps: SwapRows,
+        cols: Divisor,
+        batch_size: usize,
+    }
 }
 
 pub(crate) fn kernel(dtype: DType) -> Kernel<SwapRows> {
     Kernel::new(source!("swap_rows.cu"), "swap_rows<{}>", [Type(dtype)])
+}
+
+pub(crate) fn in_turn_kernel(dtype: DType) -> Kernel<SwapsOfBatch> {
+    Kernel::new(source!("swap_rows.cu"), "swap_in_turn<{}>", [Type(dtype)])
 }
 
 pub(crate) fn rows(gpu: &Gpu, top: MatMut, bottom: MatMut, swaps: RowSwaps) -> Result<()> {
@@ -43,6 +56,17 @@ pub(crate) fn rows(gpu: &Gpu, top: MatMut, bottom: MatMut, swaps: RowSwaps) -> R
         skip_per_step: swaps.stair.unwrap_or(0).min(top.rows()),
         undo: swaps.undo.into(),
     };
+    let columns = top.cols() * top.batch_size();
+    if swaps.stair.is_none()
+        && top.batch_size() >= SWAPS_IN_TURN * swaps.count()
+        && (top.cols() < STRIP || !top.is_column_major())
+    {
+        let job = SwapsOfBatch { swaps: job, cols: Divisor::new(top.cols()), batch_size: top.batch_size() };
+        // SAFETY: each column has one thread, and the indices are as below.
+        return unsafe {
+            gpu.launch(in_turn_kernel(top.dtype()), Grid::new(columns.div_ceil(THREADS)), &job)
+        };
+    }
     let grid = Grid::new(step_width.div_ceil(STRIP) * top.cols().div_ceil(step_width) * top.batch_size());
     // SAFETY: indices come from a panel of this height, or have been checked against it.
     unsafe { gpu.launch(kernel(top.dtype()), grid, &job) }

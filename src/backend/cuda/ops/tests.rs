@@ -11,13 +11,27 @@ use super::*;
 use crate::backend::cuda::jit::kernel::{Kernel, Mirror, Source};
 use crate::backend::cuda::jit::nvrtc::{Nvrtc, Request, Target};
 use crate::backend::{BadPivot, Coefficient, Pivoting, Reduce};
-use crate::tuning::gpu::{CHOLESKY_TILES, REFLECTOR_STRIPS};
+use crate::tuning::gpu::{CHOLESKY_TILES, REFLECTOR_STRIPS, TINY_ORDER};
 use crate::types::element::{DType, Format};
 
 macro_rules! without_members {
     ($($type:ty),+) => { $(impl Mirror for $type {})+ };
 }
-without_members!(i32, isize, usize, u64, f64, *mut u8, *const u8, Coefficient, Reduce, Pivoting, BadPivot);
+without_members!(
+    i32,
+    isize,
+    usize,
+    u64,
+    f64,
+    *mut u8,
+    *const u8,
+    Coefficient,
+    Reduce,
+    Pivoting,
+    BadPivot,
+    tiny::Diagonal,
+    tiny::Exchange
+);
 
 impl<T: Mirror, const N: usize> Mirror for [T; N] {
     fn members(path: &str, offset: usize, found: &mut Vec<(String, usize, usize)>) {
@@ -85,7 +99,18 @@ impl Catalogue {
     }
 
     fn add_linear_algebra(&mut self, dtype: DType) {
-        self.add(combine::kernel(dtype));
+        self.add(combine::kernel(dtype, false));
+        self.add(combine::kernel(dtype, true));
+        self.add(swap_rows::in_turn_kernel(dtype));
+        for (order, columns) in [(1, 1), (1, 2), (100, 1), (100, 2)] {
+            self.add(blas::trsv::Tile::new(order, columns).kernel(dtype));
+        }
+        // Of the orders, these are the least, the largest, and one whose loops are all unrolled.
+        for order in [1, 3, TINY_ORDER] {
+            self.add(tiny::lu_kernel(dtype, order));
+            self.add(tiny::cholesky_kernel(dtype, order));
+            self.add(tiny::solve_kernel(dtype, order));
+        }
         self.add(transpose::kernel(dtype));
         self.add(swap_rows::kernel(dtype));
         self.add(reduce::reduce_kernel(dtype));

@@ -73,7 +73,7 @@ pub(crate) fn trsm<T: Native>(b: MatMut, alpha: Coefficient, a: Triangular) {
     );
 }
 
-/// A pivot that is not positive stays on the diagonal. Its lane goes on, to no purpose.
+/// The NaN of a failed pivot spreads down its column, and from there to every later pivot.
 pub(crate) fn cholesky<T: Native>(a: MatMut) {
     let (n, mut a) = (a.rows(), Batch::<T, _>::new(a));
     let (mut l, real) = (Tile::<T>::new((n, n)), |x: f64| T::from_complex64(x.into()));
@@ -93,9 +93,12 @@ pub(crate) fn cholesky<T: Native>(a: MatMut) {
                             each_lane(|lane| rest[lane].scaled(reciprocal[lane]))
                         } else {
                             let pivot = each_lane(|lane| rest[lane].to_complex64().re);
-                            let root = each_lane(|lane| pivot[lane].sqrt());
+                            let root =
+                                each_lane(
+                                    |lane| if pivot[lane] > 0.0 { pivot[lane].sqrt() } else { f64::NAN },
+                                );
                             reciprocal = each_lane(|lane| real(root[lane].recip()));
-                            each_lane(|lane| if pivot[lane] > 0.0 { real(root[lane]) } else { rest[lane] })
+                            each_lane(|lane| real(root[lane]))
                         };
                         a.scatter(&group, (i, j), l[(i, j)]);
                     }

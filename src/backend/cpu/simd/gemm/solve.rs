@@ -1,4 +1,4 @@
-//! Forward substitution for many right-hand sides, at nearly the speed of a product.
+//! Substitution for many right-hand sides, at nearly the speed of a product.
 //!
 //! Each lane of a vector takes one right-hand side, whatever their layout. A tile of unknowns loses its product
 //! with those that are solved, and is then divided by a small triangle.
@@ -14,38 +14,40 @@ use crate::tuning::cpu::LEAST_PACKED_SOLVE;
 use crate::types::element::Widen;
 use crate::{Triangle, UnitDiag};
 
-/// `b ← l⁻¹ b`, by the reciprocals of the diagonal.
+/// `b ← a⁻¹ b`, by the reciprocals of the diagonal.
 pub(crate) struct Solve<'a> {
     pub b: MatMut<'a>,
-    pub l: Triangular<'a>,
+    pub a: Triangular<'a>,
 }
 
-/// Says whether it has solved. It leaves complex, upper and small systems alone.
-pub fn try_solve(b: MatMut, l: Triangular) -> bool {
-    let large = b.rows().min(b.cols()) >= LEAST_PACKED_SOLVE;
-    large && l.triangle == Triangle::Lower && try_job(b.dtype(), Solve { b, l })
+/// Says whether it has solved. It leaves complex and small systems alone.
+pub fn try_solve(b: MatMut, a: Triangular) -> bool {
+    b.rows().min(b.cols()) >= LEAST_PACKED_SOLVE && try_job(b.dtype(), Solve { b, a })
 }
 
 impl Job for Solve<'_> {
     #[inline(always)]
     unsafe fn run<V: Vector, const WIDTH: usize>(self, workspace: &mut PackingBuffer) {
-        let (mut x, l) = (self.b.t().stored::<V::Scalar>(), self.l.matrix.stored::<V::Scalar>());
-        let ((sides, order), height) = (x.shape(), HEIGHT * V::LANES);
+        let (mut x, a) = (self.b.t().stored::<V::Scalar>(), self.a.matrix.stored::<V::Scalar>());
+        let ((sides, order), height, is_lower) =
+            (x.shape(), HEIGHT * V::LANES, self.a.triangle == Triangle::Lower);
         let (padded, one) = (order.next_multiple_of(WIDTH), V::Scalar::from_complex64(ONE));
         let (sliver, triangle) =
             workspace.scalars::<V>((height + padded) * padded).split_at_mut(height * padded);
+        let solved_before = |top: usize| if is_lower { 0..top } else { order.min(top + WIDTH)..order };
 
         // A sliver of the triangle ends in a square: its part of the diagonal inverted, and the rest negated.
         for (top, rows) in (0..order).step_by(WIDTH).zip(triangle.chunks_mut(WIDTH * padded)) {
-            let count = WIDTH.min(order - top);
+            let (count, solved) = (WIDTH.min(order - top), solved_before(top));
             // SAFETY: the caller's promise.
-            unsafe { pack::<V>(rows, l.submatrix(top, 0, count, top), WIDTH) };
-            let square = &mut rows[top * WIDTH..][..WIDTH * WIDTH];
+            unsafe { pack::<V>(rows, a.submatrix(top, solved.start, count, solved.len()), WIDTH) };
+            let square = &mut rows[solved.len() * WIDTH..][..WIDTH * WIDTH];
             square.fill(Default::default());
             for j in 0..count {
                 square[j * WIDTH + j] =
-                    if self.l.diag == UnitDiag::Yes { one } else { one.over(l[(top + j, top + j)]) };
-                (j + 1..count).for_each(|i| square[j * WIDTH + i] = -l[(top + i, top + j)]);
+                    if self.a.diag == UnitDiag::Yes { one } else { one.over(a[(top + j, top + j)]) };
+                if is_lower { j + 1..count } else { 0..j }
+                    .for_each(|i| square[j * WIDTH + i] = -a[(top + i, top + j)]);
             }
         }
 
@@ -55,13 +57,19 @@ impl Job for Solve<'_> {
             // SAFETY: the caller's promise, and `tile` has the size of one.
             unsafe {
                 pack::<V>(sliver, x.as_ref(), height);
-                for (top, rows) in (0..order).step_by(WIDTH).zip(triangle.chunks(WIDTH * padded)) {
-                    let ((solved, rest), (b, square)) =
-                        (sliver.split_at_mut(top * height), rows.split_at(top * WIDTH));
-                    let (tile, slivers) =
-                        (rest[..WIDTH * height].as_mut_ptr(), Slivers { a: solved, b, upcoming: b.as_ptr() });
+                for step in (0..padded).step_by(WIDTH) {
+                    let top = if is_lower { step } else { padded - WIDTH - step };
+                    let (before, rest) = sliver.split_at_mut(top * height);
+                    let (tile, after) = rest.split_at_mut(WIDTH * height);
+                    let (b, square) = triangle[top * padded..].split_at(solved_before(top).len() * WIDTH);
+                    let slivers =
+                        Slivers { a: if is_lower { before } else { after }, b, upcoming: b.as_ptr() };
+                    let (tile, square) = (tile.as_mut_ptr(), &square.as_chunks().0[..WIDTH]);
                     in_registers::<V, HEIGHT, WIDTH>(tile, height as isize, slivers, [-one, one]);
-                    divide::<V, WIDTH>(tile.cast(), &square.as_chunks().0[..WIDTH]);
+                    match is_lower {
+                        true => divide::<V, WIDTH, true>(tile.cast(), square),
+                        false => divide::<V, WIDTH, false>(tile.cast(), square),
+                    }
                 }
                 unpack::<V>(x, sliver, height);
             }
@@ -72,16 +80,18 @@ impl Job for Solve<'_> {
 /// # Safety
 /// `tile` is there to read and write, and the processor has `V`'s features.
 #[inline(always)]
-unsafe fn divide<V: Vector, const WIDTH: usize>(
+unsafe fn divide<V: Vector, const WIDTH: usize, const IS_LOWER: bool>(
     tile: *mut [[V; HEIGHT]; WIDTH],
     square: &[[V::Scalar; WIDTH]],
 ) {
     // SAFETY: the caller's promise.
     unsafe {
         let mut x = tile.read_unaligned();
-        for (j, column) in square.iter().enumerate() {
+        for step in 0..WIDTH {
+            let j = if IS_LOWER { step } else { WIDTH - 1 - step };
+            let column = square[j];
             x[j] = x[j].map(|vector| vector.times(V::splat(column[j])));
-            for i in j + 1..WIDTH {
+            for i in if IS_LOWER { j + 1..WIDTH } else { 0..j } {
                 x[i] = from_fn(|vector| x[i][vector].plus_product(x[j][vector], V::splat(column[i])));
             }
         }

@@ -47,11 +47,14 @@ unsafe fn check_products<V: Vector>() {
 unsafe fn check_solves<V: Vector>() {
     let mut rng = fastrand::Rng::with_seed(8);
     let scalar = |value: f64| V::Scalar::from_complex64(value.into());
-    for ([order, sides], variant) in
-        [[1, 1], [16, 48], [37, 101], [256, 52]].into_iter().flat_map(|shape| (0..8).map(move |v| (shape, v)))
+    for ([order, sides], variant) in [[1, 1], [16, 48], [37, 101], [256, 52]]
+        .into_iter()
+        .flat_map(|shape| (0..16).map(move |v| (shape, v)))
     {
         let diag = if variant & 4 == 0 { UnitDiag::No } else { UnitDiag::Yes };
-        let l = Array2::from_shape_fn((order, order), |(i, j)| match i.cmp(&j) {
+        let triangle = if variant & 8 == 0 { Triangle::Lower } else { Triangle::Upper };
+        let side = |i: usize, j: usize| if triangle == Triangle::Lower { i.cmp(&j) } else { j.cmp(&i) };
+        let l = Array2::from_shape_fn((order, order), |(i, j)| match side(i, j) {
             std::cmp::Ordering::Less => 0.0,
             std::cmp::Ordering::Equal if diag == UnitDiag::Yes => 1.0,
             std::cmp::Ordering::Equal => [-2.0, 0.5, 4.0][rng.usize(..3)],
@@ -61,7 +64,7 @@ unsafe fn check_solves<V: Vector>() {
         let (product, by_columns) = (l.dot(&x), variant & 1 == 0);
         let mut b = Array2::from_shape_fn((order, sides).set_f(by_columns), |at| scalar(product[at]));
         let l = Array2::from_shape_fn((order, order).set_f(variant & 2 == 0), |(i, j)| {
-            scalar(if i < j || i == j && diag == UnitDiag::Yes { f64::NAN } else { l[(i, j)] })
+            scalar(if side(i, j).is_lt() || i == j && diag == UnitDiag::Yes { f64::NAN } else { l[(i, j)] })
         });
         let entries = b.as_slice_memory_order_mut().unwrap();
         let target = match by_columns {
@@ -69,7 +72,7 @@ unsafe fn check_solves<V: Vector>() {
             false => ViewMut::of_slice(entries, &[order, sides]).into_matrix(),
         };
         // SAFETY: the caller has found the features.
-        unsafe { V::run(Solve { b: target, l: view(&l).triangular(Triangle::Lower, diag) }) };
+        unsafe { V::run(Solve { b: target, a: view(&l).triangular(triangle, diag) }) };
         assert_eq!(b.mapv(|entry| entry.to_complex64().re), x, "{order}×{sides}, variant {variant}");
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod hemv;
 pub(crate) mod pairwise;
 pub(crate) mod small_gemm;
 pub(crate) mod trsm;
+pub(crate) mod trsv;
 
 use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::runtime::cublas::{

@@ -39,20 +39,20 @@ pub(crate) fn solve_order(gpu: &Gpu, dtype: DType) -> usize {
     [128, 64].into_iter().find(|&order| 2 * solve_bytes(dtype, order) <= gpu.card.shared_bytes).unwrap_or(32)
 }
 
-pub(crate) fn solve(gpu: &Gpu, b: MatMut, alpha: Coefficient, a: Triangular) -> Result<()> {
-    let (dtype, order) = (b.dtype(), a.order());
-    assert!(order == b.rows() && order <= solve_order(gpu, dtype) && a.matrix.batch_size() == b.batch_size());
-    let mut job = Solve {
-        a: (&a.matrix).into(),
-        b: (&b).into(),
-        alpha,
-        unit_diagonal: (a.diag == UnitDiag::Yes).into(),
-    };
-    if a.triangle == Triangle::Upper {
-        // Read from its last corner, an upper triangle is a lower one.
-        job.a = job.a.upside_down(dtype.size()).t().upside_down(dtype.size()).t();
-        job.b = job.b.upside_down(dtype.size());
+/// The triangle and the right-hand sides of a system. Read from its last corner, an upper triangle is a lower one.
+pub(super) fn as_lower(a: Triangular, b: &MatMut) -> [DeviceMatrix; 2] {
+    assert!((a.order(), a.matrix.batch_size(), a.matrix.dtype()) == (b.rows(), b.batch_size(), b.dtype()));
+    let (size, matrix, b) = (b.dtype().size(), DeviceMatrix::from(&a.matrix), DeviceMatrix::from(b));
+    match a.triangle {
+        Triangle::Lower => [matrix, b],
+        Triangle::Upper => [matrix.upside_down(size).t().upside_down(size).t(), b.upside_down(size)],
     }
+}
+
+pub(crate) fn solve(gpu: &Gpu, b: MatMut, alpha: Coefficient, a: Triangular) -> Result<()> {
+    let (dtype, order, [lower, rhs]) = (b.dtype(), a.order(), as_lower(a, &b));
+    assert!(order <= solve_order(gpu, dtype));
+    let job = Solve { a: lower, b: rhs, alpha, unit_diagonal: (a.diag == UnitDiag::Yes).into() };
     let grid = Grid {
         threads: WARP * order.div_ceil(SEGMENT),
         shared_bytes: solve_bytes(dtype, order),

@@ -57,7 +57,9 @@ __global__ __launch_bounds__(SIDE * SIDE) void cholesky(const Matrix<T> batch) {
         }
     }
     // The square roots were left until now, since nothing waits for them.
-    for_each_held([&](T entry, int i, int j) { a.set(i, j, i == j && j < done ? number<T>(sqrt(re(entry))) : entry); });
+    for_each_held([&](T entry, int i, int j) {
+        a.set(i, j, i == j ? number<T>(j < done ? sqrt(re(entry)) : not_a_number<R>()) : entry);
+    });
 }
 
 template <class T>
@@ -66,8 +68,9 @@ struct CusolverInfo {
     const int* info;
 };
 
-// Records a failure of cuSOLVER as our kernel does: on the diagonal, as a pivot that is not positive.
+// Records a failure of cuSOLVER as our kernel does: with NaN on the rest of the diagonal.
 template <class T>
-__global__ void mark_failure(const CusolverInfo<T> job) {
-    if (int j = *job.info - 1; 0 <= j && j < job.a.rows && re(job.a.get(j, j)) > 0) job.a.set(j, j, T{});
+__global__ __launch_bounds__(THREADS) void mark_failure(const CusolverInfo<T> job) {
+    if (*job.info <= 0) return;
+    for (i64 j = *job.info - 1 + threadIdx.x; j < job.a.rows; j += THREADS) job.a.set(j, j, number<T>(not_a_number<Real<T>>()));
 }

@@ -35,7 +35,11 @@ pub(crate) fn mark_failure_kernel(dtype: DType) -> Kernel<CusolverInfo> {
 /// Says whether cuSOLVER has taken the job.
 pub(crate) fn factor(gpu: &Gpu, a: MatMut) -> Result<bool> {
     let orders = if a.is_column_major() { CUSOLVER_ORDERS } else { CUSOLVER_ROW_MAJOR_ORDERS };
-    if a.batch_size() > 1 || !orders.contains(&a.rows()) || would_use_tf32(a.dtype()) {
+    if crate::tuning::knob("K_OWN", 0) == 1
+        || a.batch_size() > 1
+        || !orders.contains(&a.rows())
+        || would_use_tf32(a.dtype())
+    {
         return Ok(false);
     }
     let outcome = gpu.with_cusolver(|cusolver, handle| match a.is_column_major() {
@@ -96,6 +100,6 @@ fn potrf(gpu: &Gpu, cusolver: &Cusolver, handle: Handle, a: MatMut) -> Result<()
             gpu.wait()?;
         }
         let job = CusolverInfo { a: (&a).into(), info: info.start() };
-        gpu.launch(mark_failure_kernel(a.dtype()), Grid { threads: 1, ..Grid::new(1) }, &job)
+        gpu.launch(mark_failure_kernel(a.dtype()), Grid::new(1), &job)
     }
 }

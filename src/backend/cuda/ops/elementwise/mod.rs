@@ -13,6 +13,7 @@ use crate::backend::cuda::runtime::driver::cu;
 use crate::backend::view::loop_nest::{Axis, LoopNest};
 use crate::backend::{Layout, Memory, Strided, View, ViewMut};
 use crate::tuning::fused::LEAST_TILED_SIDE;
+use crate::tuning::gpu::LEAST_TILED_ENTRIES;
 use crate::types::element::DType;
 use crate::{ConversionReport, Overflow, Result};
 
@@ -105,6 +106,11 @@ pub(crate) fn copy(gpu: &Gpu, dst: ViewMut, src: View) -> Result<()> {
     unsafe { run(gpu, Operation::Copy(nest.dst_size), nest, UNCHECKED) }
 }
 
+/// Whether a matrix of this shape is worth going through by tiles.
+pub(crate) fn fills_tiles(rows: usize, cols: usize) -> bool {
+    rows.min(cols) >= LEAST_TILED_SIDE && rows * cols >= LEAST_TILED_ENTRIES
+}
+
 fn on(gpu: &Gpu, dst: &ViewMut, src: &View) -> bool {
     dst.backend() == gpu.backend() && src.backend() == gpu.backend()
 }
@@ -166,7 +172,7 @@ unsafe fn run(gpu: &Gpu, operation: Operation, nest: LoopNest, check: Check) -> 
 
     if let Some(crossing) = nest.crossing_axis()
         && let (along_dst, along_src) = (nest.axes[0], nest.axes[crossing])
-        && along_dst.len.min(along_src.len) >= LEAST_TILED_SIDE
+        && fills_tiles(along_dst.len, along_src.len)
     {
         // `SIDE` in the kernel.
         let side = if widest <= 8 && nest.dst_size.min(nest.src_size) < 8 { 64 } else { 32 };

@@ -56,6 +56,30 @@ R exponent(R x) {
 template <class R>
 R power_of_two(R k) { return bit_cast<R>(typename Format<R>::Bits(int(k) + BIAS<R>) << Format<R>::FRACTION); }
 
+// CUDA's own exp branches on the size of its argument, which keeps the elements of a thread from overlapping.
+// This polynomial interpolates (eʳ − 1 − r) / r² at the Chebyshev nodes of |r| ≤ ln 2 / 2.
+__constant__ double EXP_TERMS[] = {
+    0x1.0000000000001p-1, 0x1.5555555555556p-3, 0x1.5555555553d63p-5, 0x1.11111111109b3p-7, 0x1.6c16c1788bd90p-10,
+    0x1.a01a01a7c41d5p-13, 0x1.a019b90d2ae7ap-16, 0x1.71de0dae63bb3p-19, 0x1.289185613a3d6p-22, 0x1.af38a9b0ec855p-26,
+};
+
+float exponential(float x) { return expf(x); }
+
+double exponential(double x) {
+    // Adding this rounds to an integer, and leaves that in the low bits.
+    constexpr double WHOLE = 0x1.8p52, LOG2_E = 0x1.71547652b82fep0, LN_2_HIGH = 0x1.62e42fefa39efp-1, LN_2_LOW = 0x1.abc9e3b39803fp-56;
+    const int high = __double2hiint(x);
+    x = __hiloint2double(fabs(x) > 1024 ? high & 0x80000000 | 0x40900000 : high, __double2loint(x));
+    const double shifted = fma(x, LOG2_E, WHOLE), k = shifted - WHOLE, r = fma(k, -LN_2_LOW, fma(k, -LN_2_HIGH, x));
+    double sum = EXP_TERMS[9];
+#pragma unroll
+    for (int power = 8; power >= 0; --power) sum = fma(sum, r, EXP_TERMS[power]);
+    sum = fma(fma(sum, r, 1.0), r, 1.0);
+    // Each half of 2ᵏ is a normal number, even where the result is not.
+    const int whole = __double2loint(shifted), half = whole >> 1;
+    return sum * __hiloint2double(half + 1023 << 20, 0) * __hiloint2double(whole - half + 1023 << 20, 0);
+}
+
 // Rust's `as` saturates, and takes NaN to zero.
 template <class I, class R>
 I saturate(R x) {

@@ -30,7 +30,7 @@ impl Text<'_> {
     pub fn items(&self) -> usize {
         let sizes = || self.inputs.iter().flatten().map(|dtype| dtype.size());
         let cost: usize = self.recipe.programs().map(Program::cost).sum();
-        let items = (FUSED_BYTES_IN_FLIGHT / sizes().max().unwrap_or(1))
+        let items = (crate::tuning::knob("K_FLIGHT", FUSED_BYTES_IN_FLIGHT) / sizes().max().unwrap_or(1))
             .min(FUSED_LOADED_BYTES / sizes().sum::<usize>().max(1))
             .min(FUSED_UNROLLED_COST / cost.max(1));
         1 << items.clamp(1, FUSED_MOST_ITEMS).ilog2()
@@ -118,7 +118,10 @@ impl Text<'_> {
         for (i, &dtype) in self.outputs.iter().enumerate() {
             let parts = list(results.by_ref().take(dtype.parts()).map(|&id| narrow(dtype, id)));
             let value = if dtype.is_complex() { format!("{{{parts}}}") } else { parts };
-            writeln!(f, "    element<{}>(at[{i}]) = {value};", stored(dtype))?;
+            match crate::tuning::knob("K_ST", 0) {
+                0 => writeln!(f, "    element<{}>(at[{i}]) = {value};", stored(dtype))?,
+                k => writeln!(f, "    {}((double*)at[{i}], {value});", ["", "__stcg", "__stcs"][k])?,
+            }
         }
         writeln!(f, "}}")
     }
@@ -151,6 +154,7 @@ impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let (recipe, targets) = (self.recipe, self.targets());
         writeln!(f, "#include \"fused/primitives.cuh\"")?;
+        writeln!(f, "#define AHEAD {}", crate::tuning::knob("K_AHEAD", 0))?;
         for (name, value) in [
             ("TARGETS", targets),
             ("OPERANDS", targets + self.inputs.len()),
@@ -183,7 +187,8 @@ impl Display for Text<'_> {
         // Unless it is told that one block may have the multiprocessor, the compiler saves registers at a cost in time.
         writeln!(
             f,
-            "__global__ __launch_bounds__(THREADS, 1) void fused({parameter}) {{ run<{}>({job}); }}",
+            "__global__ __launch_bounds__(THREADS, {}) void fused({parameter}) {{ run<{}>({job}); }}",
+            crate::tuning::knob("K_OCC", 1),
             self.mode()
         )
     }
@@ -238,7 +243,7 @@ fn unary_function(op: Unary) -> &'static str {
         Unary::Exponent => "exponent",
         Unary::PowerOfTwo => "power_of_two",
         Unary::Cbrt => "cbrt",
-        Unary::Exp => "exp",
+        Unary::Exp => ["exp", "exponential"][crate::tuning::knob("K_EXP", 0)],
         Unary::Exp2 => "exp2",
         Unary::ExpM1 => "expm1",
         Unary::Ln => "log",

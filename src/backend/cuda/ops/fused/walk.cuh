@@ -76,7 +76,23 @@ struct Walker {
 
     template <class Visit>
     void for_each(Visit visit) {
-        if constexpr (ITEMS > 1) {
+#if AHEAD
+        if (left >= ITEMS) {
+            Loaded next[ITEMS];
+            read(next);
+#pragma unroll 1
+            for (bool more = true; more;) {
+                Loaded now[ITEMS];
+#pragma unroll
+                for (int i = 0; i < ITEMS; ++i) now[i] = next[i];
+                more = left >= ITEMS;
+                if (more) read(next);
+#pragma unroll
+                for (int i = 0; i < ITEMS; ++i) visit(body(now[i], job.scalars));
+            }
+        }
+#endif
+        if constexpr (ITEMS > 1 && !AHEAD) {
 #pragma unroll 1
             while (left >= ITEMS) visit_next<ITEMS>(visit);
         }
@@ -107,17 +123,34 @@ void run(const Job& job) {
     const u64 thread = u64(blockIdx.x) * THREADS + threadIdx.x;
     if (thread >= job.threads) return;
     Walker walker(job, thread);
+    const int group = job.group, lane = threadIdx.x % WARP;
+    const u32 lanes = WHOLE_WARP >> (WARP - group) << (lane & -group);
 
     if constexpr (MODE == MAP) {
         walker.for_each([&](const State& state) { walker.write(state); });
     } else if constexpr (MODE == SCAN) {
         State total{};
         bool has_total = false;
-        walker.for_each([&](const State& state) {
-            total = has_total ? join(total, state) : state;
-            has_total = true;
-            walker.write(total);
-        });
+        // The lanes of a group have neighbouring elements. Each gets what is up to its own, and all get the total.
+        auto scan = [&](State own) {
+            State all = own;
+#pragma unroll 1
+            for (int distance = 1; distance < group; distance *= 2) {
+                const State other = shuffled(all, lanes, distance);
+                if (lane & distance) own = join(other, own);
+                all = join(all, other);
+            }
+            if (has_total) own = join(total, own), all = group > 1 ? join(total, all) : own;
+            total = all, has_total = true;
+            return own;
+        };
+        // The last round may be short. The lanes that it leaves out come last, so what they offer does no harm.
+        const bool has_extra = (lane & (group - 1)) < (job.len & (group - 1));
+        walker.left -= has_extra;
+        walker.for_each([&](const State& state) { walker.write(scan(state)); });
+        if ((job.len & (group - 1)) == 0) return;
+        const State last = scan(has_extra ? walker.join_next<1>() : total);
+        if (has_extra) walker.write(last);
     } else {
         // A running sum's error grows with its length, so short runs are summed first.
         constexpr int RUN = 16;
@@ -128,8 +161,6 @@ void run(const Job& job) {
             partial = round % RUN == 0 ? next : join(partial, next);
             if (round % RUN == RUN - 1 || walker.left == 0) total = round < RUN ? partial : join(total, partial);
         }
-        const int group = job.group, lane = threadIdx.x % WARP;
-        const u32 lanes = WHOLE_WARP >> (WARP - group) << (lane & -group);
 #pragma unroll 1
         for (int distance = group / 2; distance > 0; distance /= 2) total = join(total, shuffled(total, lanes, distance));
         if (lane & (group - 1)) return;

@@ -1,4 +1,4 @@
-// What the two LU kernels share.
+// What the LU kernels share.
 #pragma once
 #include "panel/panel.cuh"
 
@@ -12,15 +12,17 @@ struct LuPanel {
     Pivoting rule;
 };
 
+// A NaN is as large as any.
+template <class T>
+Real<T> pivot_size(T entry) { return fmin(fabs(re(entry)) + fabs(im(entry)), infinity<Real<T>>()); }
+
 // Magnitudes are not negative, so their bit patterns sort as they do.
 struct Candidate {
     u64 size = 0;
     u32 row = ~0u;
 
     template <class T>
-    static Candidate of(T entry, u32 row) {
-        return {bits_of(fmin(fabs(re(entry)) + fabs(im(entry)), infinity<Real<T>>())), row};
-    }
+    static Candidate of(T entry, u32 row) { return {bits_of(pivot_size(entry)), row}; }
 
     void consider(Candidate other) {
         bool better = (other.size > size) | (other.size == size & other.row < row);

@@ -5,7 +5,7 @@
 // work is dealt out again, a thread to a row, to be searched and divided.
 #include "panel/cluster.cuh"
 #include "panel/register_tile.cuh"
-#include "panel/messages.cuh"
+#include "messages.cuh"
 #include "panel/pivoting.cuh"
 
 // A candidate's `row` packs its current position above its original row.

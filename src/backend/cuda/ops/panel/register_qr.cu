@@ -1,7 +1,7 @@
 // Householder QR of a panel or a small matrix, held in registers, with its T.
 #include "panel/register_tile.cuh"
 #include "panel/householder.cuh"
-#include "panel/messages.cuh"
+#include "messages.cuh"
 
 // A thread's part of (x / unit)ᴴ times each of its columns. For x itself that is ‖x / unit‖².
 template <class T, int Q>

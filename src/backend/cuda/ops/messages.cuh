@@ -1,4 +1,4 @@
-// Values sent between the blocks of a cooperative launch, with no barrier and no fence.
+// Values sent between the blocks of a launch, with no barrier and no fence.
 //
 // A slot starts with all its bits set and is written once, so each word shows for itself whether it
 // has arrived. That costs one trip to memory each way, where a flag would cost two.

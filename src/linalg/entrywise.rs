@@ -1,0 +1,125 @@
+//! Formulas over the entries of matrices, each of which runs as one pass on their device.
+//!
+//! Operands broadcast: a row, a column, a single entry or a single member stands for as many as are needed. A result
+//! is rounded to the type of the matrix that it goes to.
+
+use std::array::from_fn;
+
+use crate::Result;
+use crate::backend::fused::{self, Builder, Input, Type};
+use crate::backend::{MatMut, MatRef, Workspace};
+use crate::formula::{Formula, Reduction, Value};
+use crate::types::element::{DType, HasDType};
+
+/// An operand of a formula.
+#[derive(Clone, Copy)]
+pub(crate) enum Arg<'a> {
+    Of(MatRef<'a>),
+    /// The number of an entry's row, as an f64.
+    Row,
+    Col,
+    /// Unlike a constant in the formula, it may change without a new kernel.
+    Scalar(f64),
+}
+
+/// The members, rows and columns of a pass.
+type Shape = [usize; 3];
+
+fn shape_of(a: MatRef) -> Shape {
+    [a.batch_size(), a.rows(), a.cols()]
+}
+
+fn inputs<'a>(args: &[Arg<'a>], shape: Shape) -> Vec<Input<'a>> {
+    let inputs = args.iter().filter_map(|arg| match arg {
+        Arg::Of(a) => Some(a.into_strided().into()),
+        Arg::Row => Some(Input::index(&shape, 1)),
+        Arg::Col => Some(Input::index(&shape, 2)),
+        Arg::Scalar(_) => None,
+    });
+    inputs.map(|input| input.broadcast(&shape)).collect()
+}
+
+/// Loads the `args` in order, and counts the inputs that they have taken in `next`.
+fn load<'b, const N: usize>(builder: &'b Builder, args: &[Arg; N], next: &mut usize) -> [Value<'b>; N] {
+    let mut input = |dtype: DType| {
+        *next += 1;
+        Value::new(dtype, &builder.load(*next - 1, dtype))
+    };
+    from_fn(|place| match args[place] {
+        Arg::Of(a) => conjugated_like(a, input(a.dtype())),
+        Arg::Row | Arg::Col => input(usize::DTYPE).widened(),
+        Arg::Scalar(value) => builder.scalar(Type::F64, Type::F64.encode(value)).into(),
+    })
+}
+
+fn conjugated_like<'b>(a: MatRef, value: Value<'b>) -> Value<'b> {
+    if a.is_conjugated() { value.conj() } else { value }
+}
+
+/// `dst ← f(args)`.
+pub(crate) fn map<const N: usize>(
+    dst: MatMut,
+    args: [Arg; N],
+    f: impl Fn([Value; N]) -> Value,
+) -> Result<()> {
+    let shape = shape_of(dst.view());
+    let formula = Formula::new(&shape, inputs(&args, shape), |builder| {
+        conjugated_like(dst.view(), f(load(builder, &args, &mut 0)).cast(dst.dtype()))
+    });
+    fused::evaluate(&formula.recipe(), &shape, &mut [dst.into_strided()], &formula.broadcast_inputs())
+}
+
+/// `dst ← f(dst, args)`.
+pub(crate) fn update<const N: usize>(
+    dst: MatMut,
+    args: [Arg; N],
+    f: impl for<'b> Fn(Value<'b>, [Value<'b>; N]) -> Value<'b>,
+) -> Result<()> {
+    let shape = shape_of(dst.view());
+    let formula = Formula::new(&shape, inputs(&args, shape), |builder| {
+        let mut next = 0;
+        let (others, [own]) =
+            (load(builder, &args, &mut next), load(builder, &[Arg::Of(dst.view())], &mut next));
+        conjugated_like(dst.view(), f(own, others).cast(dst.dtype()))
+    });
+    fused::update(&formula.recipe(), dst.into_strided(), &formula.broadcast_inputs())
+}
+
+/// Reduces `f(args)` along the axes on which `dst` has length one. The first argument is a matrix of the whole shape.
+pub(crate) fn reduce_into<const N: usize>(
+    dst: MatMut,
+    reduction: Reduction,
+    args: [Arg; N],
+    f: impl Fn([Value; N]) -> Value,
+) -> Result<()> {
+    let Arg::Of(first) = args[0] else { unreachable!("the first argument gives the shape") };
+    let shape = shape_of(first);
+    let formula = Formula::new(&shape, inputs(&args, shape), |builder| f(load(builder, &args, &mut 0)));
+    assert!(reduction.dtype(formula.dtype()) == dst.dtype() && !dst.is_conjugated());
+    let (recipe, shape, inputs) = formula.reduced(reduction, &shape_of(dst.view()));
+    fused::evaluate(&recipe, &shape, &mut [dst.into_strided()], &inputs)
+}
+
+/// The same into a new f64 matrix of this shape for each member.
+pub(crate) fn reduced_to<const N: usize>(
+    (rows, cols): (usize, usize),
+    reduction: Reduction,
+    args: [Arg; N],
+    f: impl Fn([Value; N]) -> Value,
+) -> Result<Workspace> {
+    let Arg::Of(first) = args[0] else { unreachable!("the first argument gives the shape") };
+    let mut results = first.workspace_of(reduction.dtype(f64::DTYPE), rows, cols)?;
+    reduce_into(results.view_mut(), reduction, args, f).map(|()| results)
+}
+
+/// Reduces `f(args)` over all members too, to one number on the host.
+pub(crate) fn total<A: crate::Element, const N: usize>(
+    reduction: Reduction,
+    args: [Arg; N],
+    f: impl Fn([Value; N]) -> Value,
+) -> Result<A> {
+    let Arg::Of(first) = args[0] else { unreachable!("the first argument gives the shape") };
+    let mut result = Workspace::new(first.backend(), A::DTYPE, 1, (1, 1))?;
+    reduce_into(result.view_mut(), reduction, args, f)?;
+    Ok(result.to_vec()?[0])
+}

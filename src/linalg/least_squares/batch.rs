@@ -1,0 +1,81 @@
+//! Least squares for a batch. The members that plainly have full rank are solved together, and the rest one by one.
+
+use super::owned_qr::OwnedQr;
+use super::{MODEST_CONDITION, Tolerances, residuals};
+use crate::backend::fused::{Binary, Unary};
+use crate::backend::{Mask, MatMut, MatRef, Workspace, ZERO};
+use crate::formula::{Reduction, Value};
+use crate::linalg::blas::scale;
+use crate::linalg::entrywise::Arg::{Of, Scalar};
+use crate::linalg::entrywise::{map, reduced_to, total, update};
+use crate::linalg::solve::Condition;
+use crate::types::element::HasDType;
+use crate::{Op, Result};
+
+pub(crate) fn solve_batch(mut x: MatMut, a: MatRef, b: MatRef) -> Result<()> {
+    if a.is_empty() {
+        return scale(x, Mask::ALL, ZERO);
+    }
+    let doubtful = if a.batch_size() == 1 { vec![0] } else { solve_together(x.view_mut(), a, b)? };
+    doubtful.into_iter().try_for_each(|member| {
+        let only = || member..member + 1;
+        super::solve(x.view_mut().members(only()), a.members(only()), b.members(only()), None).map(drop)
+    })
+}
+
+/// Returns the members whose solutions are not to be trusted.
+fn solve_together(mut x: MatMut, a: MatRef, b: MatRef) -> Result<Vec<usize>> {
+    let is_wide = a.rows() < a.cols();
+    let tall = if is_wide { a.adjoint() } else { a };
+    let (scaled, lengths) = normalized(tall)?;
+    let (qr, units) = (OwnedQr::new(scaled)?, Of(lengths.view().t()));
+    let mut rconds = a.workspace_of(f64::DTYPE, 1, 1)?;
+    qr.factors().reciprocal_conditions(rconds.view_mut())?;
+
+    let mut least_rcond = Tolerances::new(a, 0.0, None).full_rank;
+    if is_wide {
+        least_rcond = least_rcond.max((MODEST_CONDITION * a.rows() as f64).recip());
+        let step = |mut r: Workspace| {
+            update(r.view_mut(), [units], |r, [unit]| rescaled(r, r.real_part().constant(1.0), unit))?;
+            qr.solve(Op::ConjTrans, r.view())
+        };
+        // Columns of unlike units can cost the first solution digits, which one refinement wins back.
+        let first = step(b.to_column_major()?)?;
+        let correction = step(residuals(a, first.view(), b)?)?;
+        map(x.view_mut(), [Of(first.view()), Of(correction.view())], |[first, correction]| {
+            first + correction
+        })?;
+    } else {
+        let (b, sizes) = normalized(b)?;
+        let y = qr.solve(Op::NoTrans, b.view())?;
+        map(x.view_mut(), [Of(y.view()), Of(sizes.view()), units], |[y, size, unit]| {
+            rescaled(y, size, unit)
+        })?;
+    }
+
+    // A member that is not finite has NaN for its condition and for its solution, and needs no second look.
+    update(x, [Of(rconds.view())], |x, [rcond]| rcond.is_nan().select(rcond.cast(x.dtype), x))?;
+    let doubts: bool = total(Reduction::Any, [Of(rconds.view()), Scalar(least_rcond)], |[rcond, least]| {
+        rcond.re.binary(Binary::Le, least.re).into()
+    })?;
+    let rconds = if doubts { rconds.to_vec::<f64>()? } else { Vec::new() };
+    Ok(Vec::from_iter((0..rconds.len()).filter(|&member| rconds[member] <= least_rcond)))
+}
+
+/// A column-major copy whose columns have lengths near one, and the lengths that they had.
+fn normalized(a: MatRef) -> Result<(Workspace, Workspace)> {
+    let lengths = reduced_to((1, a.cols()), Reduction::Norm, [Of(a)], |[entry]| entry.widened())?;
+    let mut copy = a.column_major_workspace(a.rows(), a.cols())?;
+    map(copy.view_mut(), [Of(a), Of(lengths.view())], |[entry, length]| {
+        rescaled(entry, length.constant(1.0), length)
+    })?;
+    Ok((copy, lengths))
+}
+
+/// `x · over / under`, with each of those rounded down to a power of two. It takes two halves of the exponent in turn,
+/// so nothing leaves the range unless the result does.
+fn rescaled<'b>(x: Value<'b>, over: Value<'b>, under: Value<'b>) -> Value<'b> {
+    let exponent = over.widened().re.exponent() - under.re.exponent();
+    let half = (exponent * 0.5).unary(Unary::Floor);
+    x.widened().scaled(half.power_of_two()).scaled((exponent - half).power_of_two())
+}
