@@ -27,6 +27,14 @@ pub(crate) mod algo {
     /// slower kernel.
     pub const DOMAIN_TILES: usize = 4;
 
+    /// Up to this order an inverse is made in strips that threads take whole. Beyond it, skipping zeros gains more.
+    pub const DENSE_IDENTITY_ORDER: usize = 1024;
+
+    /// Cholesky has no tall panel to hold the others up, so its tiles can be wider than LU's, if enough of them are left.
+    pub fn cholesky_tile(width: usize, order: usize) -> usize {
+        if order < 24 * width && width >= 512 { width } else { 2 * width }
+    }
+
     /// The members that can be copied one by one in the time of a pass over a batch of this many `entries`, or in no
     /// time that matters.
     pub fn most_picked_members(entries: usize) -> usize {
@@ -107,10 +115,18 @@ pub(crate) mod cpu {
         (10e9 * threads).min(150e9)
     }
 
-    /// The least number of multiplications that repays waking another thread, in a virtual machine too.
-    pub const TASK_PRODUCTS: usize = 1 << 22;
-    /// The least memory traffic that repays waking another thread.
-    pub const TASK_BYTES: usize = 1 << 20;
+    /// The least number of multiplications that repays handing work to another thread.
+    pub const TASK_PRODUCTS: usize = 1 << 20;
+    /// The least memory traffic that repays it.
+    pub const TASK_BYTES: usize = 1 << 17;
+    /// With a shorter side than this, a matrix is too small or too thin for our own product with a vector.
+    pub const LEAST_GEMV_SIDE: usize = 32;
+    /// The vector that lines of this length share stays in the L1 cache, or nearly.
+    pub const GEMV_LINE: usize = 4096;
+    /// From this size glibc maps fresh pages, which are zero already. It may clear a smaller block on one thread.
+    pub const FRESH_BYTES: usize = 32 << 20;
+    /// The leaf of a solve for one vector. Its blocks beside the diagonal are read faster than a triangle is.
+    pub const VECTOR_SOLVE_LEAF: usize = 64;
     /// From this order and depth, making half of `AᵀA` repays copying the other half.
     pub const LEAST_GRAM: usize = 64;
     /// Chunks of a large gemm per thread, to balance the load.
@@ -131,7 +147,7 @@ pub(crate) mod cpu {
     /// With more multiplications than this, one product or solve fills vectors by itself, and moving it into lanes is a loss.
     pub const TINY_PRODUCTS: usize = 400;
     /// The entries of such matrices that go through an algorithm together. A few operands of this size stay in cache.
-    pub const TINY_CHUNK_ENTRIES: usize = 8192;
+    pub const TINY_CHUNK_ENTRIES: usize = 32_768;
 
     /// The elements in a block of a fused pass: enough to repay choosing each operation, with its registers in L1.
     pub const FUSED_BLOCK: usize = 512;
@@ -233,7 +249,7 @@ pub(crate) mod gpu {
     /// The elements that a thread takes of a formula of this `cost`. Memory is fastest with short walks, but a
     /// kernel that is bound by arithmetic must spread the cost of finding its start.
     pub fn fused_map_steps(cost: usize) -> usize {
-        (4 * cost).clamp(8, crate::tuning::knob("K_STEPS", 64)).next_power_of_two()
+        (8 * cost).clamp(8, crate::tuning::knob("K_STEPS", 64)).next_power_of_two()
     }
 
     /// With fewer entries than this, too much of a tile is empty.
@@ -250,6 +266,8 @@ pub(crate) mod gpu {
     pub const FEW_COLUMNS: usize = 32;
     /// A batch fills the card with a few launches, so that ends sooner.
     pub const FEW_COLUMNS_OF_A_BATCH: usize = 8;
+    /// From this many exchanges, tracing each row through them repays a copy.
+    pub const LEAST_TRACED_SWAPS: usize = 512;
     /// With this many members for each exchange, making them one after another beats giving each member a block.
     pub const SWAPS_IN_TURN: usize = 8;
 

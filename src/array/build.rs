@@ -5,7 +5,7 @@ use std::alloc;
 use ndarray::{Array, Dimension, IxDyn, ShapeBuilder};
 
 use super::operand::dimension;
-use crate::backend::{CPU, Layout, Location, ViewMut, advise_huge_pages};
+use crate::backend::{CPU, Layout, Location, ViewMut, advise_huge_pages, allocate_zeroed};
 use crate::dispatch::{Output, matrices};
 use crate::{Element, Error, Result};
 
@@ -92,7 +92,6 @@ impl<A: Element, D: Dimension> Build for Array<A, D> {
     }
 }
 
-/// Large blocks come from the system as zeros, so asking the allocator for zeros costs nothing there.
 fn with_capacity<A: Element>(len: usize, zeroed: bool) -> Option<Vec<A>> {
     let layout = alloc::Layout::array::<A>(len).ok()?;
     if layout.size() == 0 {
@@ -100,7 +99,7 @@ fn with_capacity<A: Element>(len: usize, zeroed: bool) -> Option<Vec<A>> {
     }
     // SAFETY: the size is not zero, and the block is the global allocator's, with the layout of that capacity.
     unsafe {
-        let start = if zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) };
+        let start = if zeroed { allocate_zeroed(layout) } else { alloc::alloc(layout) };
         (!start.is_null()).then(|| Vec::from_raw_parts(start.cast(), 0, len))
     }
 }

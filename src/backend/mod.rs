@@ -16,7 +16,7 @@ mod traits;
 mod view;
 
 use budget::Budget;
-pub(crate) use cpu::{CPU, advise_huge_pages, join, try_collect, try_collect_in_parallel};
+pub(crate) use cpu::{CPU, advise_huge_pages, allocate_zeroed, join, try_collect, try_collect_in_parallel};
 pub(crate) use cuda::{diagnostics, is_gpu_open, open_gpu, open_gpu_with_blas};
 use num_complex::Complex64;
 pub(crate) use operands::{

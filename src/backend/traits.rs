@@ -181,9 +181,7 @@ pub(crate) trait Panels {
     fn leaf_sizes(&self, dtype: DType) -> LeafSizes;
 
     /// The largest triangle that `trsm` takes, for right-hand sides like `b`.
-    fn largest_solve(&self, b: MatRef) -> usize {
-        self.leaf_sizes(b.dtype()).solve
-    }
+    fn largest_solve(&self, b: MatRef) -> usize;
 
     /// The most columns of `a` that one panel can have.
     fn widest_panel(&self, a: MatRef, _method: PanelMethod) -> usize {

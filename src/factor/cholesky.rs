@@ -6,12 +6,14 @@ use super::stored::Storage;
 use super::{Each, Like, Plan, Solutions, Stored};
 use crate::backend::{Access, BadPivot, Layout, MatRef, Strided, View, ViewMut, Workspace, try_collect};
 use crate::dispatch::shapes::shape_of;
-use crate::dispatch::{Factoring, Output, batch_shape, matrices, run_on_batches, transfer, with_cpu_fallback};
-use crate::tuning::algo::most_picked_members;
+use crate::dispatch::{
+    Factoring, Output, batch_shape, matrices, run_on_batches, transfer, with_cpu_fallback,
+};
 use crate::linalg::cholesky::{CholeskyFactors, potrf};
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::update;
 use crate::linalg::reduce::ln_determinants;
+use crate::tuning::algo::most_picked_members;
 use crate::types::element::HasDType;
 use crate::types::error::{Result, require};
 use crate::{Failure, MatrixDim, Number, Op, Operand};
@@ -195,13 +197,16 @@ fn factor_again(plan: Plan, mut factors: ViewMut, a: View, failed: &[usize], jit
         }
         factor_shifted(plan, again.view_mut(), &shifts).map(|()| again)
     })?;
-    (0..failed.len()).try_for_each(|slot| transfer(member(factors.view_mut(), failed[slot]), member(again.view(), slot)))
+    (0..failed.len())
+        .try_for_each(|slot| transfer(member(factors.view_mut(), failed[slot]), member(again.view(), slot)))
 }
 
 fn factor_shifted(plan: Plan, mut a: ViewMut, shifts: &[f64]) -> Result<()> {
     let mut added = Workspace::new(a.backend(), f64::DTYPE, shifts.len(), (1, 1))?;
     added.set_from_slice(shifts)?;
-    update(a.view_mut().into_matrix().diagonal(), [Of(added.view())], |pivot, [shift]| pivot + shift.cast(pivot.dtype))?;
+    update(a.view_mut().into_matrix().diagonal(), [Of(added.view())], |pivot, [shift]| {
+        pivot + shift.cast(pivot.dtype)
+    })?;
     CholeskyStorage::factor(plan, (), Output::Scratch(a)).map(drop)
 }
 

@@ -14,10 +14,12 @@ pub(crate) fn sweep(mut x: MatMut, sweeps: Sweeps, b: Option<MatRef>) -> Result<
         Some(b) => x.assign(Mask::ALL, b)?,
         None => set_identity(x.view_mut())?,
     }
-    sweeps.swaps.filter(|swaps| !swaps.undo).map_or(Ok(()), |swaps| laswp(x.view_mut(), swaps))?;
-    trsm(x.view_mut(), ONE, sweeps.lower)?;
-    trsm(x.view_mut(), ONE, sweeps.upper)?;
-    sweeps.swaps.filter(|swaps| swaps.undo).map_or(Ok(()), |swaps| laswp(x, swaps))
+    x.backend().in_strips(None, x, sweeps.lower.order(), &|_, mut x| {
+        sweeps.swaps.filter(|swaps| !swaps.undo).map_or(Ok(()), |swaps| laswp(x.view_mut(), swaps))?;
+        trsm(x.view_mut(), ONE, sweeps.lower)?;
+        trsm(x.view_mut(), ONE, sweeps.upper)?;
+        sweeps.swaps.filter(|swaps| swaps.undo).map_or(Ok(()), |swaps| laswp(x, swaps))
+    })
 }
 
 /// Factors of a matrix `A` that can solve with it.

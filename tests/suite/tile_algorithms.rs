@@ -236,6 +236,9 @@ fn each_kernel_once() {
         epsilon = 1e-12
     );
     let (a, b) = (source.positive_definite(530), source.uniform([530, 1]));
+    let general = source.uniform([530, 530]);
+    let x = narrow::<f64>(&general).lu_factor().unwrap().solve_adjoint(&narrow::<f64>(&b)).unwrap();
+    assert_solves::<f64>(&adjoint(&general), &widen(&x), &b);
     crate::mixed::check::<f64>(&a, true, ndarray_accel::MixedPrecision::SplitHalf, &b);
     for (rows, cols) in [(130, 8500), (4300, 600)] {
         let (mut c, v) = (Array2::<f64>::ones((rows, cols)), Array2::ones((rows, 1)));

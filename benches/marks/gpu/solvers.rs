@@ -39,6 +39,9 @@ impl Case {
 }
 
 pub fn run(table: &Table, gpu: &Device) -> Result<()> {
+    if table.wants("gpu/whole kept") {
+        kept_factors(table, gpu)?;
+    }
     let (mut vendor, awkward) = (None, &[1000, 4097, 12_345]);
     of_type::<f64>(
         table,
@@ -50,6 +53,25 @@ pub fn run(table: &Table, gpu: &Device) -> Result<()> {
     of_type::<f32>(table, gpu, &mut vendor, awkward, &[64])?;
     of_type::<Complex32>(table, gpu, &mut vendor, awkward, &[64])?;
     of_type::<Complex64>(table, gpu, &mut vendor, awkward, &[64])
+}
+
+/// Solves with factors that have been made already.
+fn kept_factors(table: &Table, gpu: &Device) -> Result<()> {
+    const N: usize = 16_384;
+    let (vendor, mut a) = (Vendor::new(gpu)?, DeviceArray::<f64, Ix2>::random_normal((N, N), 1, gpu)?);
+    let (lu, mut x) = (a.lu_factor()?, DeviceArray::<f64, Ix1>::zeros(N, gpu)?);
+    a.add_diag_scalar(N as f64)?;
+    let (cholesky, peer) = (a.cholesky_factor()?, time(gpu, || vendor.trsv_twice(&a, &mut x))?);
+    for count in [1, 8, 32, 33] {
+        let b = DeviceArray::<f64, Ix2>::random_normal((N, count), 2, gpu)?;
+        for (name, seconds) in
+            [("LU", time(gpu, || lu.solve(&b))?), ("Cholesky", time(gpu, || cholesky.solve(&b))?)]
+        {
+            let case = format!("gpu/whole kept {name} {N}, {count} vectors");
+            table.row(&case, seconds, Amount::Bytes(8 * N * N), ("cuBLAS trsv twice, for one", peer));
+        }
+    }
+    Ok(())
 }
 
 fn of_type<A: Scalar>(

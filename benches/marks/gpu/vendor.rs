@@ -5,7 +5,7 @@ use cudarc::cublas::{result as blas_result, sys as blas};
 use cudarc::cusolver::sys::{
     self, cublasFillMode_t::CUBLAS_FILL_MODE_LOWER as LOWER, cudaDataType as DataType,
 };
-use ndarray::{Array1, Ix1, Ix3};
+use ndarray::{Array1, Ix1, Ix2, Ix3};
 use ndarray_accel::Number;
 use ndarray_accel::prelude::*;
 use num_complex::{Complex32, Complex64};
@@ -85,6 +85,22 @@ impl Vendor {
         }
         println!("cuSOLVER {}, cuBLAS {}", versions[0], versions[1]);
         Ok(Self { solver, blas })
+    }
+
+    /// `x ← U⁻¹ L⁻¹ x`, for the column-major `a`.
+    pub fn trsv_twice(self, a: &DeviceArray<f64, Ix2>, x: &mut DeviceArray<f64, Ix1>) -> Result<()> {
+        use blas::{cublasDiagType_t::*, cublasFillMode_t::*, cublasOperation_t::CUBLAS_OP_N};
+        let n = x.len() as i32;
+        for (fill, diag) in
+            [(CUBLAS_FILL_MODE_LOWER, CUBLAS_DIAG_UNIT), (CUBLAS_FILL_MODE_UPPER, CUBLAS_DIAG_NON_UNIT)]
+        {
+            // SAFETY: the matrix is a compact square of the vector's length.
+            unsafe {
+                blas::cublasDtrsv_v2(self.blas, fill, CUBLAS_OP_N, diag, n, a.as_ptr(), n, x.as_mut_ptr(), 1)
+            }
+            .result()?;
+        }
+        Ok(())
     }
 
     /// Allocates all that the routine needs, outside the timing. It must be run on this same `a`,

@@ -9,7 +9,7 @@ mod typed;
 use std::ffi::c_void;
 use std::fmt;
 
-pub(crate) use memory::{advise_huge_pages, try_collect, try_collect_in_parallel};
+pub(crate) use memory::{advise_huge_pages, allocate_zeroed, try_collect, try_collect_in_parallel};
 use ops::*;
 use runtime::*;
 pub(crate) use threads::join;
@@ -261,13 +261,17 @@ impl Panels for Cpu {
     fn leaf_sizes(&self, _dtype: DType) -> LeafSizes {
         LeafSizes {
             product: tuning::TRIANGLE_LEAF,
-            solve: crate::tuning::knob("K_LEAF", tuning::TRIANGLE_LEAF),
+            solve: tuning::TRIANGLE_LEAF,
             inverse: tuning::INVERSE_LEAF,
             cholesky: tuning::CHOLESKY_LEAF,
             panel: tuning::PANEL_WIDTH,
             tall: tuning::TALL_ROWS,
             inverted_block: None,
         }
+    }
+
+    fn largest_solve(&self, b: MatRef) -> usize {
+        if b.cols() == 1 { tuning::VECTOR_SOLVE_LEAF } else { tuning::TRIANGLE_LEAF }
     }
 
     fn prefers_transposed(&self, a: MatRef, _method: PanelMethod) -> bool {
@@ -319,7 +323,11 @@ impl Scheduling for Cpu {
     }
 
     fn batch_chunk(&self, side: usize) -> usize {
-        if side <= tuning::TINY_ORDER { tuning::TINY_CHUNK_ENTRIES / side.max(1).pow(2) } else { 1 }
+        if side <= tuning::TINY_ORDER {
+            crate::tuning::knob("K_CHUNK", tuning::TINY_CHUNK_ENTRIES) / side.max(1).pow(2)
+        } else {
+            1
+        }
     }
 
     fn tiling(&self, _dtype: DType, order: usize, _count: usize) -> Tiling {
@@ -334,7 +342,9 @@ impl Scheduling for Cpu {
     fn in_strips(&self, head: Option<MatMut>, c: MatMut, depth: usize, work: StripWork) -> Result<()> {
         match blas::tasks_for(c.rows(), c.cols(), depth) {
             // With too few columns for every thread, the products are shared out instead.
-            tasks if tasks == 1 || c.cols() < tasks * tuning::LEAST_STRIP => work(head, c),
+            tasks if tasks == 1 || c.batch_size() > 1 || c.cols() < tasks * tuning::LEAST_STRIP => {
+                work(head, c)
+            }
             tasks => blas::share_columns(head, c, tasks, &|head, c| threads::alone(|| work(head, c))),
         }
     }

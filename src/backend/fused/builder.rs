@@ -25,7 +25,8 @@ pub(crate) type Vars<'b> = SmallVec<[Var<'b>; 4]>;
 impl Program {
     /// The program whose results `write` gives.
     pub fn new(write: impl for<'b> FnOnce(&'b Builder) -> Vars<'b>) -> Self {
-        Self::default().then(|builder, _| write(builder))
+        // Growing a vector can take a lock in the allocator that many threads share, so most programs never have to.
+        Self { nodes: Vec::with_capacity(64), ..Self::default() }.then(|builder, _| write(builder))
     }
 
     /// Goes on from the present results to others.

@@ -5,6 +5,7 @@ use crate::linalg::blas::hermitian::{make_diagonal_real, rank_update, rank_updat
 use crate::linalg::blas::{GemmPrecision, trsm};
 use crate::linalg::reduce::find_on_diagonal;
 use crate::linalg::{halve, leaf_sizes, pieces, tiling, updates};
+use crate::tuning::algo::cholesky_tile;
 use crate::{Error, Result};
 
 /// `a = L Lᴴ`, in the lower triangle. From the first pivot that fails, the diagonal is NaN, and so is all that
@@ -22,8 +23,14 @@ pub(crate) fn potrf_in(precision: GemmPrecision, mut a: MatMut) -> Result<()> {
     if !tiling.concurrent {
         return recurse(a);
     }
-    // There is no tall panel to hold the others up, so tiles can be wider.
-    let tiling = Tiling { width: crate::tuning::knob("K_CW", 2 * tiling.width), ..tiling };
+    let tiling = Tiling {
+        width: if precision == GemmPrecision::Plain {
+            cholesky_tile(tiling.width, order)
+        } else {
+            2 * tiling.width
+        },
+        ..tiling
+    };
     // An f16 update converts its inputs first, so use a few wide updates.
     let update_width = if precision == GemmPrecision::Plain { tiling.width } else { usize::MAX };
     let mut whole = a;

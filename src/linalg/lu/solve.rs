@@ -8,8 +8,9 @@ use crate::linalg::blas::{gemm, set_identity, trsm};
 use crate::linalg::condition::reciprocal_conditions;
 use crate::linalg::entrywise::Arg::{Of, Row};
 use crate::linalg::entrywise::{reduce_into, update};
+use crate::linalg::halve;
 use crate::linalg::solve::{Condition, Invert, Solve, sweep};
-use crate::linalg::{halve, leaf_sizes};
+use crate::tuning::algo::DENSE_IDENTITY_ORDER;
 use crate::{Op, Result};
 
 /// `P A = L U`, as `getrf` leaves it. Only a square one can solve.
@@ -54,7 +55,7 @@ impl Invert for LuFactors<'_> {
     /// `U⁻¹ L⁻¹ P`. With the exchanges last, the solve with `L` can skip the zeros of the identity.
     fn invert(self, mut inverse: MatMut) -> Result<()> {
         let sweeps = self.sweeps(Op::NoTrans);
-        if inverse.rows() <= leaf_sizes(&inverse).inverse {
+        if inverse.rows() <= DENSE_IDENTITY_ORDER {
             return sweep(inverse, sweeps, None);
         }
         set_identity(inverse.view_mut())?;
@@ -66,11 +67,10 @@ impl Invert for LuFactors<'_> {
 
 /// `x ← l⁻¹ x`, where `x` is the identity.
 fn solve_for_identity(x: MatMut, l: Triangular) -> Result<()> {
-    let (order, leaf) = (l.order(), leaf_sizes(&x).inverse);
-    if order <= leaf {
+    if l.order() <= DENSE_IDENTITY_ORDER {
         return trsm(x, ONE, l);
     }
-    let at = halve(order, leaf);
+    let at = halve(l.order(), DENSE_IDENTITY_ORDER);
     let ([mut x11, _, mut x21, x22], [l11, _, l21, l22]) = (x.quarters(at), l.matrix.quarters(at));
     solve_for_identity(x11.view_mut(), Triangular { matrix: l11, ..l })?;
     gemm(x21.view_mut(), -ONE, l21, x11.view(), ZERO)?;

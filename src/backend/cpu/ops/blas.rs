@@ -6,6 +6,7 @@ use faer::linalg::triangular_solve as solve;
 use faer::{Accum, Conj, Par};
 
 use super::combine::combine;
+use super::gemv;
 #[cfg(target_arch = "x86_64")]
 use super::pairwise::PACKED_RUN;
 use super::pairwise::Product;
@@ -36,7 +37,7 @@ pub(crate) fn both(
 /// How many threads a job of `m·n·k` multiplications can use. A thin one is bound by memory, and
 /// takes as long as one of a few columns.
 pub(crate) fn tasks_for(m: usize, n: usize, k: usize) -> usize {
-    match (m.max(GRAIN) * n.max(GRAIN)).saturating_mul(k) >> crate::tuning::knob("K_TP", 19) {
+    match (m.max(GRAIN) * n.max(GRAIN)).saturating_mul(k) / TASK_PRODUCTS {
         0 | 1 => 1,
         tasks => tasks.min(threads()),
     }
@@ -78,6 +79,11 @@ pub(crate) fn gemm<T: Native>(
         return gemm::<T>(c.conj(), alpha.conj(), a.conj(), b.conj(), beta.conj());
     }
     let (mut c, a, b) = if c.is_column_major() { (c, a, b) } else { (c.t(), b.t(), a.t()) };
+    if c.rows().min(c.cols()) == 1 {
+        let (c, a, b) = if c.cols() == 1 { (c, a, b) } else { (c.t(), b.t(), a.t()) };
+        let product = Product { c, mask: Mask::ALL, alpha, a, b, beta };
+        return if gemv::takes(&product) { gemv::gemv::<T>(product) } else { shared_gemm::<T>(product) };
+    }
     let mirror = [Symmetry::Symmetric, Symmetry::Hermitian]
         .into_iter()
         .find(|symmetry| symmetry.mirror(a).is_same_as(b));

@@ -7,6 +7,7 @@ pub(crate) mod combine;
 pub(crate) mod convert;
 pub(crate) mod elementwise;
 pub(crate) mod fused;
+mod gemv;
 pub(crate) mod hermitian;
 pub(crate) mod lu;
 pub(crate) mod pairwise;

@@ -1,11 +1,11 @@
 //! Host allocations that fail with an error instead of an abort.
 
-use std::alloc::{Layout, alloc_zeroed, dealloc};
+use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 use std::mem::MaybeUninit;
 
 use super::threads::join;
 use crate::backend::cpu::CPU;
-use crate::tuning::cpu::TASK_BYTES;
+use crate::tuning::cpu::{FRESH_BYTES, TASK_BYTES};
 use crate::{Error, Result};
 
 pub(crate) const CACHE_LINE: usize = 64;
@@ -19,12 +19,44 @@ pub(crate) fn allocate(bytes: usize) -> Result<*mut u8> {
     let refused = || Error::OutOfMemory { device: CPU.to_string(), bytes };
     let layout = Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| refused())?;
     // SAFETY: the layout's size is not zero.
-    let start = unsafe { alloc_zeroed(layout) };
+    let start = unsafe { allocate_zeroed(layout) };
     if start.is_null() {
         return Err(refused());
     }
-    advise_huge_pages(start, bytes);
     Ok(start)
+}
+
+/// As [`alloc_zeroed`], but on huge pages, and a block that has to be cleared is cleared by many threads.
+///
+/// # Safety
+/// The layout's size is not zero.
+pub(crate) unsafe fn allocate_zeroed(layout: Layout) -> *mut u8 {
+    let clears = (4 * TASK_BYTES..FRESH_BYTES).contains(&layout.size());
+    // SAFETY: the caller's promise. A block that is not null has that many bytes, which are ours.
+    unsafe {
+        let start = if clears { alloc(layout) } else { alloc_zeroed(layout) };
+        if !start.is_null() {
+            advise_huge_pages(start, layout.size());
+            if clears {
+                in_parts(
+                    std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), layout.size()),
+                    0,
+                    &|part, _| part.fill(MaybeUninit::new(0)),
+                );
+            }
+        }
+        start
+    }
+}
+
+/// Shares the `slots` out among threads. `work` is told where each part starts, counting from `first`.
+fn in_parts<T: Send>(slots: &mut [T], first: usize, work: &(impl Fn(&mut [T], usize) + Sync)) {
+    if size_of_val(slots) < 4 * TASK_BYTES {
+        return work(slots, first);
+    }
+    let at = slots.len() / 2;
+    let (front, back) = slots.split_at_mut(at);
+    join(|| in_parts(front, first, work), || in_parts(back, first + at, work));
 }
 
 /// # Safety
@@ -53,16 +85,10 @@ pub(crate) fn try_collect_in_parallel<T: Send>(
     len: usize,
     value: impl Fn(usize) -> T + Sync,
 ) -> Result<Vec<T>> {
-    fn fill<T: Send>(slots: &mut [MaybeUninit<T>], first: usize, value: &(impl Fn(usize) -> T + Sync)) {
-        if size_of_val(slots) < 2 * TASK_BYTES {
-            return (first..).zip(slots).for_each(|(index, slot)| _ = slot.write(value(index)));
-        }
-        let at = slots.len() / 2;
-        let (front, back) = slots.split_at_mut(at);
-        join(|| fill(front, first, value), || fill(back, first + at, value));
-    }
     let mut collected = try_with_capacity(len)?;
-    fill(&mut collected.spare_capacity_mut()[..len], 0, &value);
+    in_parts(&mut collected.spare_capacity_mut()[..len], 0, &|slots, first| {
+        (first..).zip(slots).for_each(|(index, slot)| _ = slot.write(value(index)));
+    });
     // SAFETY: each of these slots has been written.
     unsafe { collected.set_len(len) };
     Ok(collected)

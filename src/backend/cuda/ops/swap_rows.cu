@@ -25,6 +25,12 @@ struct SwapsOfBatch {
     u64 batch_size;
 };
 
+template <class T>
+struct TracedSwaps {
+    SwapRows<T> swaps;
+    Matrix<T> copy;
+};
+
 // The part of a row that lies in the strip.
 template <class T>
 struct Row {
@@ -98,4 +104,31 @@ __global__ __launch_bounds__(THREADS) void swap_in_turn(const SwapsOfBatch<T> jo
         const T moved = own;
         own = other, other = moved;
     }
+}
+
+// For a few long columns, where the runs above would follow each other in one block. A warp follows one row back
+// through all the exchanges at once, and moves it between `top` and a `copy` of that.
+template <class T>
+__global__ __launch_bounds__(THREADS) void swap_by_tracing(const TracedSwaps<T> job) {
+    const SwapRows<T>& swaps = job.swaps;
+    const int lane = threadIdx.x % WARP, row = blockIdx.x * (THREADS / WARP) + threadIdx.x / WARP;
+    if (row >= swaps.top.rows) return;
+    // No later exchange touches this row. Before its own, the entry has moved only when it was some row's partner.
+    u32 source = swaps.indices.start[row] - swaps.origin;
+    for (int last = row - 1; last >= 0; last -= UNROLL * WARP) {
+        u32 partners[UNROLL];
+#pragma unroll
+        for (int k = 0; k < UNROLL; ++k) {
+            const int j = last - k * WARP - lane;
+            partners[k] = j >= 0 ? swaps.indices.start[j] - swaps.origin : ~0u;
+        }
+#pragma unroll
+        for (int k = 0; k < UNROLL; ++k)
+            for (u32 untried = WHOLE_WARP, found; (found = __ballot_sync(WHOLE_WARP, partners[k] == source) & untried);) {
+                source = last - k * WARP - (__ffs(found) - 1);
+                untried = ~(found ^ (found - 1));
+            }
+    }
+    for (i64 col = lane; col < swaps.top.cols; col += WARP)
+        swaps.top.set(swaps.undo ? source : row, col, job.copy.get(swaps.undo ? row : source, col));
 }

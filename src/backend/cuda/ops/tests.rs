@@ -101,6 +101,7 @@ impl Catalogue {
     fn add_linear_algebra(&mut self, dtype: DType) {
         self.add(combine::kernel(dtype, false));
         self.add(combine::kernel(dtype, true));
+        self.add(swap_rows::tracing_kernel(dtype));
         self.add(swap_rows::in_turn_kernel(dtype));
         for (order, columns) in [(1, 1), (1, 2), (100, 1), (100, 2)] {
             self.add(blas::trsv::Tile::new(order, columns).kernel(dtype));

@@ -3,6 +3,8 @@
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 
+use smallvec::SmallVec;
+
 use super::access::{Access, accessors};
 use super::kernels::{Kernel, kernel_for};
 use super::prefetch::Prefetcher;
@@ -67,8 +69,9 @@ impl<'p> Code<'p> {
         let operand = |&id: &Id| (usize::from(id), program.type_of(id).dtype().size());
 
         // For each other register, the last node that reads what it holds.
-        let mut busy_until: Vec<usize> = Vec::new();
-        let steps = live().filter(|(_, node)| word(node.op).is_none()).map(|(place, &node)| {
+        let mut busy_until: SmallVec<[usize; 16]> = SmallVec::new();
+        let mut steps = Vec::with_capacity(last_uses.len());
+        let live_steps = live().filter(|(_, node)| word(node.op).is_none()).map(|(place, &node)| {
             let free = busy_until.iter().position(|&last| last < place).unwrap_or(busy_until.len());
             busy_until.resize(busy_until.len().max(free + 1), 0);
             busy_until[free] = last_uses[place].expect("the node is live");
@@ -85,7 +88,7 @@ impl<'p> Code<'p> {
                 }),
             }
         });
-        let steps = steps.collect();
+        steps.extend(live_steps);
         Self { program, steps, registers: constants.len() + busy_until.len(), constants }
     }
 
