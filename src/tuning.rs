@@ -118,9 +118,11 @@ pub(crate) mod cpu {
     /// The least number of multiplications that repays handing work to another thread.
     pub const TASK_PRODUCTS: usize = 1 << 20;
     /// The least memory traffic that repays it.
-    pub const TASK_BYTES: usize = 1 << 17;
+    pub const TASK_BYTES: usize = 1 << 19;
     /// With a shorter side than this, a matrix is too small or too thin for our own product with a vector.
     pub const LEAST_GEMV_SIDE: usize = 32;
+    /// What is only read stays where it is in the caches, so less of it repays another thread.
+    pub const GEMV_TASK_BYTES: usize = 1 << 17;
     /// The vector that lines of this length share stays in the L1 cache, or nearly.
     pub const GEMV_LINE: usize = 4096;
     /// From this size glibc maps fresh pages, which are zero already. It may clear a smaller block on one thread.
@@ -193,9 +195,6 @@ pub(crate) mod cpu {
     /// The width of a tile, and the rows or columns of an update if tasks are worth their cost. Wide
     /// tiles multiply faster, but their panels, each on one thread, are the critical path.
     pub fn tiles(order: usize) -> (usize, Option<usize>) {
-        if super::knob("K_TW", 0) > 0 {
-            return (super::knob("K_TW", 0), Some(super::knob("K_TR", 64)));
-        }
         match order {
             ..384 => (64, None),
             384..1024 => (64, Some(64)),
@@ -226,6 +225,8 @@ pub(crate) mod gpu {
     pub const RESIDENT_THREADS: usize = 2048;
     /// With this much of each input asked for by each thread of a fused kernel, the memory is kept busy.
     pub const FUSED_BYTES_IN_FLIGHT: usize = 32;
+    /// A formula of this cost, that of an exponential, is bound by arithmetic as much as by memory.
+    pub const FUSED_COSTLY: usize = 24;
     /// What a thread loads at once from all its inputs. More would take too many registers.
     pub const FUSED_LOADED_BYTES: usize = 128;
     /// More elements at once would leave more of them to the slower loop at the end.
@@ -249,7 +250,7 @@ pub(crate) mod gpu {
     /// The elements that a thread takes of a formula of this `cost`. Memory is fastest with short walks, but a
     /// kernel that is bound by arithmetic must spread the cost of finding its start.
     pub fn fused_map_steps(cost: usize) -> usize {
-        (8 * cost).clamp(8, crate::tuning::knob("K_STEPS", 64)).next_power_of_two()
+        (4 * cost).clamp(8, 64).next_power_of_two()
     }
 
     /// With fewer entries than this, too much of a tile is empty.
@@ -294,7 +295,7 @@ pub(crate) mod gpu {
     /// The largest order that those tiles hold.
     pub const CHOLESKY_LEAF: usize = 128;
     /// At these orders the chain of diagonal blocks sets Cholesky's time, and cuSOLVER's fused kernels go down it faster.
-    pub const CUSOLVER_ORDERS: Range<usize> = CHOLESKY_LEAF + 1..20_000;
+    pub const CUSOLVER_ORDERS: Range<usize> = CHOLESKY_LEAF + 1..16_000;
     /// cuSOLVER needs a row-major matrix transposed and back, so on those ours catches up sooner.
     pub const CUSOLVER_ROW_MAJOR_ORDERS: Range<usize> = CHOLESKY_LEAF + 1..14_000;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use ndarray::{Axis, IxDyn};
 use ndarray_accel::prelude::*;
 
-use crate::harness::{Amount, LAYOUTS, Table, race, repeated, time};
+use crate::harness::{Amount, LAYOUTS, Table, time};
 use crate::python::Script;
 
 type Batch = DeviceArray<f64, IxDyn>;
@@ -84,17 +84,14 @@ pub fn run(table: &Table, device: &Device) -> Result<()> {
         }
         std::thread::sleep(if cases.is_empty() { Duration::ZERO } else { SPINNING });
         for (case, theirs) in cases.into_iter().zip(theirs) {
-            let [by_rows, by_columns] = LAYOUTS.map(|(column_major, _)| operands(device, case, column_major));
-            let (by_rows, by_columns) = (by_rows?, by_columns?);
-            let times = race([
-                repeated(device, work(case.0, &by_rows)?)?,
-                repeated(device, work(case.0, &by_columns)?)?,
-            ])?;
-            for ((_, layout), seconds) in LAYOUTS.into_iter().zip(times) {
+            // The layouts do not take turns, since the peer has the cache to itself too.
+            for (column_major, layout) in LAYOUTS {
+                let operands = operands(device, case, column_major)?;
+                let (seconds, bytes) = (time(device, work(case.0, &operands)?)?, 8 * operands[0].len());
                 table.row(
                     &format!("{}, {layout}", name(case)),
                     seconds,
-                    Amount::Bytes(8 * by_rows[0].len()),
+                    Amount::Bytes(bytes),
                     ("PyTorch", theirs),
                 );
             }

@@ -38,14 +38,15 @@ pub(crate) fn both(
 /// takes as long as one of a few columns.
 pub(crate) fn tasks_for(m: usize, n: usize, k: usize) -> usize {
     match (m.max(GRAIN) * n.max(GRAIN)).saturating_mul(k) / TASK_PRODUCTS {
-        0 | 1 => 1,
+        // Two or three threads would lose what they gain to moving the operands between their caches.
+        0..4 => 1,
         tasks => tasks.min(threads()),
     }
 }
 
 /// A large product has several pieces for each thread, so that the faster cores can relieve the slower.
-fn pieces_for(m: usize, n: usize, k: usize) -> usize {
-    let tasks = tasks_for(m, n, k);
+fn pieces_for(m: usize, n: usize, k: usize, threads: usize) -> usize {
+    let tasks = tasks_for(m, n, k).min(threads);
     let share = m * n / tasks / PIECES_PER_THREAD;
     let large = tasks > 1
         && share >= crate::tuning::knob("K_LP", LEAST_PIECE)
@@ -82,17 +83,21 @@ pub(crate) fn gemm<T: Native>(
     if c.rows().min(c.cols()) == 1 {
         let (c, a, b) = if c.cols() == 1 { (c, a, b) } else { (c.t(), b.t(), a.t()) };
         let product = Product { c, mask: Mask::ALL, alpha, a, b, beta };
-        return if gemv::takes(&product) { gemv::gemv::<T>(product) } else { shared_gemm::<T>(product) };
+        return if gemv::takes(&product) {
+            gemv::gemv::<T>(product)
+        } else {
+            shared_gemm::<T>(product, threads())
+        };
     }
     let mirror = [Symmetry::Symmetric, Symmetry::Hermitian]
         .into_iter()
         .find(|symmetry| symmetry.mirror(a).is_same_as(b));
     let is_worth_halving = beta == ZERO && alpha.im == 0.0 && c.rows().min(a.cols()) >= LEAST_GRAM;
     let Some(symmetry) = mirror.filter(|_| is_worth_halving) else {
-        return shared_gemm::<T>(Product { c, mask: Mask::ALL, alpha, a, b, beta });
+        return shared_gemm::<T>(Product { c, mask: Mask::ALL, alpha, a, b, beta }, threads());
     };
     // A matrix times its own transpose is symmetric, so half of it is a copy.
-    shared_gemm::<T>(Product { c: c.view_mut(), mask: Mask::LOWER, alpha, a, b, beta })?;
+    shared_gemm::<T>(Product { c: c.view_mut(), mask: Mask::LOWER, alpha, a, b, beta }, threads())?;
     reflect::<T>(c, symmetry);
     Ok(())
 }
@@ -111,16 +116,17 @@ fn reflect<T: Native>(c: MatMut, symmetry: Symmetry) {
     }
 }
 
-/// A small result of a long sum is shared out along the sum, and any other by blocks of the result.
-fn shared_gemm<T: Native>(product: Product) -> Result<()> {
+/// A small result of a long sum is shared out along the sum, and any other by blocks of the result. The `threads`
+/// are those that have no other part of the sum.
+fn shared_gemm<T: Native>(product: Product, threads: usize) -> Result<()> {
     let ((m, n), k) = (product.c.shape(), product.a.cols());
-    if k >= 4096 && k / 32 >= m.max(n) && (m.max(GRAIN) * n).saturating_mul(k) >= 2 * TASK_PRODUCTS {
-        return product
-            .bisect::<T>(|first, second| both(|| shared_gemm::<T>(first), || shared_gemm::<T>(second)));
+    if k >= 4096 && k / 32 >= m.max(n) && (m.max(GRAIN) * n).saturating_mul(k) >= 8 * TASK_PRODUCTS {
+        let half = |product: Product| shared_gemm::<T>(product, threads.div_ceil(2));
+        return product.bisect::<T>(|first, second| both(|| half(first), || half(second)));
     }
     match product.mask.covers((m, n)) {
-        true => tiled_gemm::<T>(product, pieces_for(m, n, k)),
-        false => lower_gemm::<T>(product, tasks_for(m, n / 2, k)),
+        true => tiled_gemm::<T>(product, pieces_for(m, n, k, threads)),
+        false => lower_gemm::<T>(product, tasks_for(m, n / 2, k).min(threads)),
     }
 }
 
@@ -144,7 +150,7 @@ pub(crate) fn rank_update<T: Native>(mut c: MatMut, update: RankUpdate, beta: Co
         return rank_update::<T>(c.conj(), update.conj(), beta.conj());
     }
     update.products().zip([beta, ONE]).try_for_each(|((alpha, a, b), beta)| {
-        shared_gemm::<T>(Product { c: c.view_mut(), mask: Mask::LOWER, alpha, a, b, beta })
+        shared_gemm::<T>(Product { c: c.view_mut(), mask: Mask::LOWER, alpha, a, b, beta }, threads())
     })
 }
 

@@ -14,7 +14,7 @@ use crate::backend::cpu::runtime::memory::try_collect;
 use crate::backend::cpu::runtime::threads::threads;
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::Native;
-use crate::tuning::cpu::{GEMV_LINE, LEAST_GEMV_SIDE, TASK_BYTES};
+use crate::tuning::cpu::{GEMV_LINE, GEMV_TASK_BYTES, LEAST_GEMV_SIDE};
 
 /// The lines that are read at once.
 const STREAMS: usize = 4;
@@ -28,7 +28,7 @@ pub(crate) fn takes(product: &Product) -> bool {
 }
 
 pub(crate) fn gemv<T: Native>(product: Product) -> Result<()> {
-    let tasks = product.a.rows() * product.a.cols() * size_of::<T>() / TASK_BYTES;
+    let tasks = product.a.rows() * product.a.cols() * size_of::<T>() / GEMV_TASK_BYTES;
     share_out::<T>(product, if tasks > 1 { tasks.min(threads()) } else { 1 })
 }
 

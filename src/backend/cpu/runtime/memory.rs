@@ -31,7 +31,7 @@ pub(crate) fn allocate(bytes: usize) -> Result<*mut u8> {
 /// # Safety
 /// The layout's size is not zero.
 pub(crate) unsafe fn allocate_zeroed(layout: Layout) -> *mut u8 {
-    let clears = (4 * TASK_BYTES..FRESH_BYTES).contains(&layout.size());
+    let clears = (2 * TASK_BYTES..FRESH_BYTES).contains(&layout.size());
     // SAFETY: the caller's promise. A block that is not null has that many bytes, which are ours.
     unsafe {
         let start = if clears { alloc(layout) } else { alloc_zeroed(layout) };
@@ -51,7 +51,7 @@ pub(crate) unsafe fn allocate_zeroed(layout: Layout) -> *mut u8 {
 
 /// Shares the `slots` out among threads. `work` is told where each part starts, counting from `first`.
 fn in_parts<T: Send>(slots: &mut [T], first: usize, work: &(impl Fn(&mut [T], usize) + Sync)) {
-    if size_of_val(slots) < 4 * TASK_BYTES {
+    if size_of_val(slots) < 2 * TASK_BYTES {
         return work(slots, first);
     }
     let at = slots.len() / 2;

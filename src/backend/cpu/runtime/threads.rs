@@ -206,13 +206,8 @@ impl Team {
             }
             std::hint::spin_loop();
             spins += 1;
-            if spins.is_multiple_of(crate::tuning::knob("K_SPINS", SPINS_PER_YIELD)) {
-                if idle_since.get_or_insert_with(Instant::now).elapsed()
-                    > std::time::Duration::from_micros(crate::tuning::knob(
-                        "K_LINGER",
-                        LINGERING.as_micros() as usize,
-                    ) as u64)
-                {
+            if spins.is_multiple_of(SPINS_PER_YIELD) {
+                if idle_since.get_or_insert_with(Instant::now).elapsed() > LINGERING {
                     return;
                 }
                 std::thread::yield_now();

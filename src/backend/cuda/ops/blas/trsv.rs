@@ -72,8 +72,7 @@ impl Tile {
 
 /// Whether `b` is for this module.
 pub(crate) fn takes(b: MatRef) -> bool {
-    let most =
-        if b.batch_size() > 1 { FEW_COLUMNS_OF_A_BATCH } else { crate::tuning::knob("K_FEW", FEW_COLUMNS) };
+    let most = if b.batch_size() > 1 { FEW_COLUMNS_OF_A_BATCH } else { FEW_COLUMNS };
     b.cols() <= most && Tile::new(b.rows(), b.cols()).exchange_bytes(b) <= EXCHANGE_BYTES
 }
 

@@ -5,7 +5,9 @@ use std::hash::{Hash, Hasher};
 
 use crate::backend::cuda::jit::kernel::Argument;
 use crate::backend::fused::{Binary, Id, Node, Op, Program, Recipe, Type, Unary};
-use crate::tuning::gpu::{FUSED_BYTES_IN_FLIGHT, FUSED_LOADED_BYTES, FUSED_MOST_ITEMS, FUSED_UNROLLED_COST};
+use crate::tuning::gpu::{
+    FUSED_BYTES_IN_FLIGHT, FUSED_COSTLY, FUSED_LOADED_BYTES, FUSED_MOST_ITEMS, FUSED_UNROLLED_COST,
+};
 use crate::types::element::{DType, Format};
 
 /// All that a kernel's text depends on. Scalars, lengths and strides are no part of it.
@@ -30,7 +32,10 @@ impl Text<'_> {
     pub fn items(&self) -> usize {
         let sizes = || self.inputs.iter().flatten().map(|dtype| dtype.size());
         let cost: usize = self.recipe.programs().map(Program::cost).sum();
-        let items = (crate::tuning::knob("K_FLIGHT", FUSED_BYTES_IN_FLIGHT) / sizes().max().unwrap_or(1))
+        // The long chains of a costly formula need more elements to fill their gaps than the memory does.
+        let in_flight =
+            FUSED_BYTES_IN_FLIGHT << usize::from(self.recipe.fold.is_none() && cost >= FUSED_COSTLY);
+        let items = (in_flight / sizes().max().unwrap_or(1))
             .min(FUSED_LOADED_BYTES / sizes().sum::<usize>().max(1))
             .min(FUSED_UNROLLED_COST / cost.max(1));
         1 << items.clamp(1, FUSED_MOST_ITEMS).ilog2()
@@ -118,10 +123,7 @@ impl Text<'_> {
         for (i, &dtype) in self.outputs.iter().enumerate() {
             let parts = list(results.by_ref().take(dtype.parts()).map(|&id| narrow(dtype, id)));
             let value = if dtype.is_complex() { format!("{{{parts}}}") } else { parts };
-            match crate::tuning::knob("K_ST", 0) {
-                0 => writeln!(f, "    element<{}>(at[{i}]) = {value};", stored(dtype))?,
-                k => writeln!(f, "    {}((double*)at[{i}], {value});", ["", "__stcg", "__stcs"][k])?,
-            }
+            writeln!(f, "    element<{}>(at[{i}]) = {value};", stored(dtype))?;
         }
         writeln!(f, "}}")
     }
@@ -154,7 +156,6 @@ impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let (recipe, targets) = (self.recipe, self.targets());
         writeln!(f, "#include \"fused/primitives.cuh\"")?;
-        writeln!(f, "#define AHEAD {}", crate::tuning::knob("K_AHEAD", 0))?;
         for (name, value) in [
             ("TARGETS", targets),
             ("OPERANDS", targets + self.inputs.len()),
@@ -187,8 +188,7 @@ impl Display for Text<'_> {
         // Unless it is told that one block may have the multiprocessor, the compiler saves registers at a cost in time.
         writeln!(
             f,
-            "__global__ __launch_bounds__(THREADS, {}) void fused({parameter}) {{ run<{}>({job}); }}",
-            crate::tuning::knob("K_OCC", 1),
+            "__global__ __launch_bounds__(THREADS, 1) void fused({parameter}) {{ run<{}>({job}); }}",
             self.mode()
         )
     }
@@ -243,7 +243,7 @@ fn unary_function(op: Unary) -> &'static str {
         Unary::Exponent => "exponent",
         Unary::PowerOfTwo => "power_of_two",
         Unary::Cbrt => "cbrt",
-        Unary::Exp => ["exp", "exponential"][crate::tuning::knob("K_EXP", 0)],
+        Unary::Exp => "exponential",
         Unary::Exp2 => "exp2",
         Unary::ExpM1 => "expm1",
         Unary::Ln => "log",

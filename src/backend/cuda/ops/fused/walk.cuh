@@ -76,23 +76,7 @@ struct Walker {
 
     template <class Visit>
     void for_each(Visit visit) {
-#if AHEAD
-        if (left >= ITEMS) {
-            Loaded next[ITEMS];
-            read(next);
-#pragma unroll 1
-            for (bool more = true; more;) {
-                Loaded now[ITEMS];
-#pragma unroll
-                for (int i = 0; i < ITEMS; ++i) now[i] = next[i];
-                more = left >= ITEMS;
-                if (more) read(next);
-#pragma unroll
-                for (int i = 0; i < ITEMS; ++i) visit(body(now[i], job.scalars));
-            }
-        }
-#endif
-        if constexpr (ITEMS > 1 && !AHEAD) {
+        if constexpr (ITEMS > 1) {
 #pragma unroll 1
             while (left >= ITEMS) visit_next<ITEMS>(visit);
         }

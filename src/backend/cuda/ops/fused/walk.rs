@@ -67,11 +67,7 @@ impl Walk {
         let steps = (nest.len() / workload.threads).clamp(1, tuning::fused_map_steps(workload.cost));
         let steps = 1 << steps.ilog2();
         let fills_block = |along: &usize| lines_before(nest, along + 1) >= THREADS * steps;
-        let along = (0..nest.axes.len())
-            .find(fills_block)
-            .unwrap_or(nest.axes.len() - 1)
-            .max(crate::tuning::knob("K_ALONG", 0))
-            .min(nest.axes.len() - 1);
+        let along = (0..nest.axes.len()).find(fills_block).unwrap_or(nest.axes.len() - 1);
         Self::new(nest, along, THREADS.div_ceil(lines_before(nest, along)), steps, 1)
     }
 
@@ -95,11 +91,7 @@ impl Walk {
         let along = nest.axes.iter().position(|axis| axis.is_folded).expect("a fold has an axis");
         // Where a line runs along memory, enough lanes share it to read whole sectors.
         let len = nest.axes[along].len;
-        let group = if along == 0 {
-            1 << len.min(crate::tuning::knob("K_SCAN", tuning::FUSED_SCAN_GROUP)).ilog2()
-        } else {
-            1
-        };
+        let group = if along == 0 { 1 << len.min(tuning::FUSED_SCAN_GROUP).ilog2() } else { 1 };
         Self::new(nest, along, group, len, group)
     }
 

@@ -73,14 +73,12 @@ pub(crate) fn solve_kernel(dtype: DType, order: usize) -> Kernel<TinySolve> {
 
 /// Whether this module solves with `a`.
 pub(crate) fn solves(a: MatRef) -> bool {
-    a.batch_size() >= TINY_BATCH
-        && a.rows() == a.cols()
-        && a.rows() <= crate::tuning::knob("K_TS", TINY_ORDER)
+    a.batch_size() >= TINY_BATCH && a.rows() == a.cols() && a.rows() <= TINY_ORDER
 }
 
 /// Whether this module factors `a`.
 pub(crate) fn factors(a: MatRef) -> bool {
-    solves(a) && a.rows() * a.cols() * a.dtype().size() <= crate::tuning::knob("K_TB", TINY_BYTES)
+    solves(a) && a.rows() * a.cols() * a.dtype().size() <= TINY_BYTES
 }
 
 /// With partial pivoting.
@@ -108,7 +106,7 @@ unsafe fn factor(
 ) -> Result<()> {
     assert!(factors(a.view()));
     let (batch_size, bytes) = (a.batch_size(), (a.rows().pow(2) | 1) * a.dtype().size());
-    let members = (crate::tuning::knob("K_BB", TINY_BLOCK_BYTES) / bytes).clamp(1, FACTOR_THREADS);
+    let members = (TINY_BLOCK_BYTES / bytes).clamp(1, FACTOR_THREADS);
     let grid = Grid {
         threads: FACTOR_THREADS,
         shared_bytes: members * bytes,
