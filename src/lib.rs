@@ -50,13 +50,13 @@ pub use array::{
 pub use device::Device;
 pub use expr::{Broadcast, Expr, IntoExpr};
 pub use ext::{
-    BandExt, BlasExt, BlockReflector, CholeskyExt, ConvertExt, DiagExt, ExprExt, FactorExt, HalfDimension,
-    HermitianExt, LeastSquares, LuExt, MatrixExt, MixedExt, ProductDim, QrExt, ReflectorExt, ScaleExt,
-    SolveExt, StackedQrExt, TiledExt, TransferExt,
+    BandExt, BlasExt, BlockReflector, CholeskyExt, ConvertExt, DiagExt, EighExt, ExprExt, FactorExt,
+    HalfDimension, HermitianExt, LeastSquares, LuExt, MatrixExt, MixedExt, ProductDim, QrExt, ReflectorExt,
+    ScaleExt, SolveExt, StackedQrExt, TiledExt, TransferExt,
 };
 pub use factor::{
-    BandReduction, CholeskyFactor, HouseholderFactor, IncrementalLuFactor, LqFactor, LuFactor, MixedSolver,
-    QrFactor, StreamingQr,
+    BandReduction, CholeskyFactor, EighFactor, HouseholderFactor, IncrementalLuFactor, LqFactor, LuFactor,
+    MixedSolver, QrFactor, StreamingQr,
 };
 pub use half::{bf16, f16};
 pub use ndarray;
@@ -65,8 +65,8 @@ pub use types::band::{Alignment, Band, MatrixSize};
 pub use types::element::{Element, FloatElement, Multiplicand, Number, Numeric, Ordered, Precision};
 pub use types::error::{Error, Failure, Result};
 pub use types::options::{
-    ConversionReport, Direction, MatrixNorm, MixedPrecision, MixedReport, Op, Overflow, Side, Triangle,
-    UnitDiag, Vectors,
+    ConversionReport, Direction, MatrixNorm, MixedPrecision, MixedReport, Op, Overflow, Side, Spectrum,
+    Triangle, UnitDiag, Vectors,
 };
 pub use types::pivots::{Pivots, StackLu, TileLu};
 
@@ -80,11 +80,11 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Alignment, Band, BandExt, BandReduction, BlasExt, BlockReflector, CholeskyExt, CholeskyFactor,
-        ConvertExt, Device, DeviceArray, DeviceView, DeviceViewMut, DiagExt, Direction, Expr, ExprExt,
-        FactorExt, HermitianExt, IncrementalLuFactor, LqFactor, LuExt, LuFactor, MatrixExt, MatrixNorm,
-        MatrixOperand, MatrixSize, MixedExt, MixedSolver, Number, Op, Operand, OperandMut, Overflow, QrExt,
-        QrFactor, ReflectorExt, ScaleExt, Side, SolveExt, StackedQrExt, StreamingQr, TiledExt, TransferExt,
-        Triangle, UnitDiag, Vectors,
+        ConvertExt, Device, DeviceArray, DeviceView, DeviceViewMut, DiagExt, Direction, EighExt, EighFactor,
+        Expr, ExprExt, FactorExt, HermitianExt, IncrementalLuFactor, LqFactor, LuExt, LuFactor, MatrixExt,
+        MatrixNorm, MatrixOperand, MatrixSize, MixedExt, MixedSolver, Number, Op, Operand, OperandMut,
+        Overflow, QrExt, QrFactor, ReflectorExt, ScaleExt, Side, SolveExt, Spectrum, StackedQrExt,
+        StreamingQr, TiledExt, TransferExt, Triangle, UnitDiag, Vectors,
     };
 }
 

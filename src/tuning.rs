@@ -35,6 +35,17 @@ pub(crate) mod algo {
         if order < 24 * width && width >= 512 { width } else { 2 * width }
     }
 
+    /// A Hermitian update of this order is made whole. Halving it again would leave products too small to fill a card.
+    pub const MIRRORED_COLUMNS: usize = 1024;
+    /// The diamonds that are multiplied out at once. This much stays in a large cache until it is used.
+    pub const DIAMOND_BYTES: usize = 16 << 20;
+
+    /// The columns of a band reduction whose updates are saved up. More make a faster product in the end, but each
+    /// panel until then must be corrected for them all.
+    pub fn deferred_columns(order: usize) -> usize {
+        (order / 32).min(256)
+    }
+
     /// The members that can be copied one by one in the time of a pass over a batch of this many `entries`, or in no
     /// time that matters.
     pub fn most_picked_members(entries: usize) -> usize {
@@ -49,8 +60,8 @@ pub(crate) mod auto {
     pub const TRANSFER_RATE: f64 = 15e9;
     /// The seconds that a call sent to the GPU costs however small it is.
     pub const ROUND_TRIP: f64 = 50e-6;
-    /// The seconds that a GPU waits on each column of a Cholesky, an LU and a QR factorization.
-    pub const COLUMN_SECONDS: [f64; 3] = [1e-6, 2e-6, 3e-6];
+    /// The seconds that a GPU waits on each column of a Cholesky, an LU and a QR factorization, and of an eigenproblem.
+    pub const COLUMN_SECONDS: [f64; 4] = [1e-6, 2e-6, 3e-6, 10e-6];
     /// On the CPU, the panels of a factorization cost about as much as this many columns done by one thread.
     pub const SERIAL_COLUMNS: f64 = 400.0;
     /// The CPU's panels take this many times as long as a product of their size.
@@ -192,6 +203,13 @@ pub(crate) mod cpu {
     /// From this height a panel has left the cache, and products beat a column at a time.
     pub const TALL_ROWS: usize = 1 << 15;
 
+    /// The sweeps of a bulge chase that one thread takes together, each of which finds the band in its cache.
+    pub const CHASED_SWEEPS: usize = 4;
+    /// The fewest terms of secular equations that repay another thread.
+    pub const SECULAR_TASK_TERMS: usize = 1 << 14;
+    /// The smallest diamonds waste the least arithmetic, but a product of this order runs faster than theirs.
+    pub const DIAMOND_TILE: usize = 96;
+
     /// The width of a tile, and the rows or columns of an update if tasks are worth their cost. Wide
     /// tiles multiply faster, but their panels, each on one thread, are the critical path.
     pub fn tiles(order: usize) -> (usize, Option<usize>) {
@@ -327,6 +345,26 @@ pub(crate) mod gpu {
     pub const SINGLE_BLOCK_ROWS: usize = 512;
     /// The fewest streamed rows that are worth a block of their own.
     pub const LEAST_STREAMED_ROWS: usize = 128;
+
+    /// The lanes that share a small eigenproblem. Only one makes the sweeps of QL, so they are as few as leave a
+    /// multiprocessor enough warps beside the shared memory that their matrices take.
+    pub fn eigh_team(order: usize) -> usize {
+        super::knob(
+            "K_TEAM",
+            match order {
+                ..=4 => 1,
+                5..=8 => 4,
+                9..=16 => 8,
+                17..=24 => 16,
+                _ => 32,
+            },
+        )
+    }
+
+    /// A product with a smaller diamond is bound by memory. A matrix that would not fill the largest takes a smaller one.
+    pub fn diamond_tile(order: usize) -> usize {
+        if order <= 128 { 64 } else { 128 }
+    }
 
     /// With several streams of updates, one fills the multiprocessors that the tail of another leaves.
     pub const UPDATE_STREAMS: usize = 3;

@@ -2,7 +2,7 @@
 //!
 //! OpenBLAS takes part with the `ndarray-linalg` feature. The peers get column-major data.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::{cholesky::llt, lu::partial_pivoting as lu, matmul::matmul, qr::no_pivoting as qr};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
@@ -10,6 +10,7 @@ use ndarray::{Array2, ShapeBuilder};
 use ndarray_accel::prelude::*;
 
 use crate::harness::{Amount, LAYOUTS, Table, Trial, race, random, trial};
+use crate::stages;
 
 type Matrix = Array2<f64>;
 /// Overwrites its first argument, of which the second is a copy.
@@ -18,16 +19,27 @@ type Job<'a> = &'a dyn Fn(&mut Matrix, &Matrix) -> Result<()>;
 const REFLECTORS: usize = 128;
 
 pub fn run(table: &Table) -> Result<()> {
+    let case = |name: &str, n: usize, operations: f64, ours: Job, faer: Job| {
+        let case = format!("cpu/{name} {n}");
+        if table.wants(&case) {
+            compare(table, &case, n, operations, ours, [openblas::job(name), Some(faer)])
+        } else {
+            Ok(())
+        }
+    };
+    for n in [2048, 4096] {
+        let ours: Job = &|a, _| Ok(a.view_mut().into_eigh_factor().map(drop)?);
+        let faer: Job = &|a, _| {
+            read(a).self_adjoint_eigen(faer::Side::Lower).map(drop).map_err(|error| anyhow!("{error:?}"))
+        };
+        case("eigh", n, 4.0 * (n as f64).powi(3), ours, faer)?;
+        if table.wants(&format!("cpu/eigh {n}")) {
+            stages::print(|| Device::cpu().install(|| random((n, n), |x| x).into_eigh_factor().map(drop)))?;
+        }
+    }
     for n in [2048, 8192] {
         let (size, par) = (n as f64, Par::rayon(0));
-        let case = |name: &str, operations: f64, ours: Job, faer: Job| {
-            let case = format!("cpu/{name} {n}");
-            if table.wants(&case) {
-                compare(table, &case, n, operations, ours, [openblas::job(name), Some(faer)])
-            } else {
-                Ok(())
-            }
-        };
+        let case = |name: &str, operations: f64, ours: Job, faer: Job| case(name, n, operations, ours, faer);
         case(
             "cholesky",
             size.powi(3) / 3.0,
@@ -138,6 +150,7 @@ fn compare(
     let mut peer = ("", f64::INFINITY);
     for (name, job) in ["OpenBLAS", "faer"].into_iter().zip(peers) {
         peer = job
+            .filter(|_| std::env::var("K_ALONE").is_err())
             .map(|job| time(job, &a, peer.1))
             .transpose()?
             .filter(|&seconds| seconds < peer.1)
@@ -165,7 +178,7 @@ mod openblas {
 mod openblas {
     use std::ffi::c_char;
 
-    use ndarray_linalg::{CholeskyInplace, UPLO};
+    use ndarray_linalg::{CholeskyInplace, EighInplace, UPLO};
 
     type Int<'a> = &'a i32;
 
@@ -203,6 +216,7 @@ mod openblas {
     pub fn job(name: &str) -> Option<super::Job<'static>> {
         Some(match name {
             "cholesky" => &|a, _| Ok(a.cholesky_inplace(UPLO::Lower).map(drop)?),
+            "eigh" => &|a, _| Ok(a.eigh_inplace(UPLO::Lower).map(drop)?),
             "lu" => &|a, _| {
                 let (n, mut pivots) = (a.nrows() as i32, vec![0; a.nrows()]);
                 // SAFETY: the matrix is square and contiguous, with a pivot for each row.

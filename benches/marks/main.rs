@@ -12,6 +12,7 @@ mod host_factors;
 mod host_small;
 mod mixed;
 mod python;
+mod stages;
 mod whole_calls;
 
 use anyhow::Result;

@@ -11,6 +11,7 @@ pub(crate) mod fused;
 mod operands;
 mod rates;
 mod scaling;
+mod spectral;
 mod tasks;
 mod traits;
 mod view;
@@ -24,6 +25,8 @@ pub(crate) use operands::{
 };
 pub(crate) use rates::Rates;
 pub(crate) use scaling::{Scales, Splitting};
+use spectral::Spectral;
+pub(crate) use spectral::{BANDWIDTH, Diamonds, Merge};
 use tasks::Task;
 pub(crate) use tasks::{Part, Priority, Tasks, Tiled, Tiling};
 use traits::{Auxiliary, Blas, Elementwise, GpuInfo, Memory, Panels, Scheduling, StripWork};

@@ -11,14 +11,24 @@ use std::panic::RefUnwindSafe;
 use super::fused::Pass;
 use super::{
     BadPivot, Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, RankUpdate, Rates, Reduce,
-    RowSwaps, Scales, Splitting, Sweeps, Task, Tiling, Triangular, View, ViewMut,
+    RowSwaps, Scales, Spectral, Splitting, Sweeps, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::types::element::DType;
 use crate::{Band, ConversionReport, Overflow, Result};
 
 /// One device. Two backends are equal if they are the same device.
 pub(crate) trait Backend:
-    Memory + Elementwise + Auxiliary + Blas + Panels + Scheduling + Display + Send + Sync + RefUnwindSafe
+    Memory
+    + Elementwise
+    + Auxiliary
+    + Blas
+    + Panels
+    + Spectral
+    + Scheduling
+    + Display
+    + Send
+    + Sync
+    + RefUnwindSafe
 {
     /// For telling users which GPU this is; `None` for the CPU. Algorithms ask what it can do instead.
     fn gpu_info(&self) -> Option<&GpuInfo>;

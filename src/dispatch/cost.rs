@@ -35,6 +35,7 @@ pub(crate) enum Factoring {
     Cholesky,
     Lu,
     Qr,
+    Eigh,
 }
 
 impl Factoring {
@@ -44,6 +45,7 @@ impl Factoring {
             Self::Cholesky => (1.0 / 6.0, COLUMN_SECONDS[0]),
             Self::Lu => (1.0 / 3.0, COLUMN_SECONDS[1]),
             Self::Qr => (2.0 / 3.0, COLUMN_SECONDS[2]),
+            Self::Eigh => (4.0, COLUMN_SECONDS[3]),
         };
         Arithmetic { products: share * m * n * m.min(n), chain: m.min(n), column_seconds }
     }

@@ -1,6 +1,6 @@
 //! Finds the matrices of a batch whose factorization has failed.
 
-use crate::backend::{BadPivot, Layout, Strided, View, try_collect, try_collect_in_parallel};
+use crate::backend::{BadPivot, Layout, MatRef, Strided, View, try_collect, try_collect_in_parallel};
 use crate::dispatch::{Output, batch_shape, matrices, run_on_batches};
 use crate::formula::Reduction;
 use crate::linalg::entrywise::Arg::Of;
@@ -23,25 +23,30 @@ pub(crate) fn find_failures(operation: &'static str, a: View, bad: BadPivot) -> 
         [a.view().into_device()],
         |[index], [a]| a.backend().find_on_diagonal(index, a, bad),
     )?;
+    let is_batch = a.rank() > 2;
+    list_failures(indices.view().into_matrix(), |matrix, index| match bad {
+        BadPivot::NotPositive => Error::NotPositiveDefinite { operation, index },
+        BadPivot::Zero => {
+            Error::Singular { operation, index, matrix: is_batch.then_some(matrix), pivots: None }
+        }
+    })
+}
+
+/// The `error` of each member whose `usize` in `statuses` is not the largest.
+pub(super) fn list_failures(
+    statuses: MatRef,
+    error: impl Fn(usize, usize) -> Error + Sync,
+) -> Result<Vec<Failure>> {
     // Most batches have no failure, and then only one number leaves the device.
-    let indices = indices.into_matrix();
-    if indices.batch_size() > 1
-        && found(total(Reduction::Min, [Of(indices.view())], |[index]| index)?).is_none()
+    if statuses.batch_size() > 1 && found(total(Reduction::Min, [Of(statuses)], |[status]| status)?).is_none()
     {
         return Ok(Vec::new());
     }
-    let indices = indices.to_vec::<usize>()?;
-    let mut failed = try_collect(0..indices.len())?;
-    failed.retain(|&matrix| found(indices[matrix]).is_some());
-    let is_batch = a.rank() > 2;
-    try_collect_in_parallel(failed.len(), |place| {
-        let (matrix, index) = (failed[place], indices[failed[place]]);
-        let error = match bad {
-            BadPivot::NotPositive => Error::NotPositiveDefinite { operation, index },
-            BadPivot::Zero => {
-                Error::Singular { operation, index, matrix: is_batch.then_some(matrix), pivots: None }
-            }
-        };
-        Failure { matrix, error }
+    let statuses = statuses.to_vec::<usize>()?;
+    let mut failed = try_collect(0..statuses.len())?;
+    failed.retain(|&matrix| found(statuses[matrix]).is_some());
+    try_collect_in_parallel(failed.len(), |place| Failure {
+        matrix: failed[place],
+        error: error(failed[place], statuses[failed[place]]),
     })
 }

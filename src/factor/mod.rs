@@ -1,6 +1,7 @@
 //! The factor objects that users hold: thin typed shells around storage whose types are erased.
 
 mod cholesky;
+mod eigh;
 mod failures;
 mod lu;
 mod mixed;
@@ -12,6 +13,8 @@ mod tiled;
 mod view;
 
 pub use cholesky::CholeskyFactor;
+pub use eigh::EighFactor;
+pub(crate) use eigh::Problem;
 pub(crate) use failures::find_failures;
 pub use lu::LuFactor;
 pub use mixed::MixedSolver;
@@ -21,7 +24,9 @@ pub(crate) use stored::{Plan, Stored};
 pub use streaming::StreamingQr;
 pub use tiled::{BandReduction, IncrementalLuFactor};
 
-use crate::{MatrixDim, Operand};
+use ndarray::Dimension;
+
+use crate::{FloatElement, MatrixDim, Operand};
 
 /// A new array of `X`'s kind, element and dimension.
 type Like<X> = <X as Operand>::Owned<<X as Operand>::Elem, <X as Operand>::Dim>;
@@ -29,6 +34,11 @@ type Like<X> = <X as Operand>::Owned<<X as Operand>::Elem, <X as Operand>::Dim>;
 pub(crate) type Solutions<X, B> = <B as Operand>::Owned<
     <B as Operand>::Elem,
     <<X as Operand>::Dim as MatrixDim>::Solution<<B as Operand>::Dim>,
+>;
+/// A real vector for each matrix of `X`, in an array of its kind.
+pub(crate) type RealVectors<X> = <X as Operand>::Owned<
+    <<X as Operand>::Elem as FloatElement>::Real,
+    <<X as Operand>::Dim as Dimension>::Smaller,
 >;
 /// A value for each matrix of `X`.
 type Each<X, T> = <<X as Operand>::Dim as MatrixDim>::Each<T>;

@@ -65,7 +65,7 @@ impl Plan {
     }
 
     /// Laid out so that the panels run down columns.
-    fn copy(self, backend: &'static dyn Backend, a: View) -> Result<Strided<Buffer>> {
+    pub(super) fn copy(self, backend: &'static dyn Backend, a: View) -> Result<Strided<Buffer>> {
         let layout = if self.form == Op::NoTrans { Layout::column_major_matrices } else { Layout::row_major };
         let mut copy = Strided::allocate(self.operation, backend, a.dtype(), layout(a.shape()))?;
         transfer(copy.view_mut(), a).map(|()| copy)

@@ -142,7 +142,8 @@ impl Storage for BandStorage {
         let mut t =
             plan.allocate_beside(a.get(), a.get().dtype(), [bandwidth, shape[0].saturating_sub(bandwidth)])?;
         let outputs = [a.part(&[]), Output::Overwritten(t.0.view_mut())];
-        run_on_batches(plan.operation, Self::FACTORING.of(shape).products, outputs, [], |[a, t], []| {
+        run_on_batches(plan.operation, Self::FACTORING.of(shape).products, outputs, [], |[mut a, t], []| {
+            expand_in_place(a.view_mut())?;
             band::reduce(a, t)
         })?;
         Ok(Self { t })

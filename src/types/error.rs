@@ -63,6 +63,22 @@ pub enum Error {
         pivots: Option<crate::Pivots>,
     },
 
+    /// An entry of the matrix is NaN or infinite.
+    #[error("{operation}: the matrix has an entry that is NaN or infinite")]
+    #[non_exhaustive]
+    NotFinite {
+        /// The method that was called.
+        operation: &'static str,
+    },
+
+    /// An iteration has reached its limit.
+    #[error("{operation}: the iteration has not converged")]
+    #[non_exhaustive]
+    NotConverged {
+        /// The method that was called.
+        operation: &'static str,
+    },
+
     /// The operands live on two GPUs.
     #[error("{operation}: operands are on cuda:{first} and cuda:{second}; move one with to_device")]
     #[non_exhaustive]
@@ -134,7 +150,8 @@ impl Error {
 pub struct Failure {
     /// Its place in the batch, counted with the last batch axis running fastest.
     pub matrix: usize,
-    /// [`Error::NotPositiveDefinite`] or [`Error::Singular`], with the index of the pivot.
+    /// [`Error::NotPositiveDefinite`] or [`Error::Singular`], with the index of the pivot. For an eigenproblem also
+    /// [`Error::NotFinite`] or [`Error::NotConverged`].
     pub error: Error,
 }
 

@@ -187,3 +187,13 @@ mod from_ndarray_linalg {
         }
     }
 }
+
+/// The eigenvalues that are wanted. They are compared with their signs, so the largest are the most positive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Spectrum {
+    /// This many from the top.
+    Largest(usize),
+    /// This many from the bottom.
+    Smallest(usize),
+}

@@ -11,6 +11,7 @@ mod cholesky;
 mod convert;
 mod devices;
 mod diagonals;
+mod eigh;
 mod endurance;
 mod everyday;
 mod expressions;

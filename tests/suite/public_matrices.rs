@@ -1,10 +1,11 @@
 //! Real problems with published answers, from the folder that `NDARRAY_ACCEL_MATRICES` names.
 //!
-//! The `.mtx` files are from the Harwell-Boeing and Bai collections, and the `.dat` files from
-//! NIST's Statistical Reference Datasets.
+//! The `.mtx` files are from the Harwell-Boeing and Bai collections, the regressions from
+//! NIST's Statistical Reference Datasets, and the tridiagonal matrices from Marques and others' STCollection.
 
 use nalgebra_sparse::io::{MatrixMarketScalar, load_coo_from_matrix_market_str};
 
+use crate::eigh;
 use crate::factors::assert_least_squares;
 use crate::mixed::{STARTS, Wide, check};
 use crate::support::*;
@@ -89,4 +90,46 @@ fn certified_regressions() {
     let filip = certified_digits("Filip.dat", 11, |line, j| line[1].powf(j as f64));
     println!("certified digits: Longley {longley:.1}, Filip {filip:.1}");
     assert!(longley >= 10.0 && filip >= 7.0, "{longley} and {filip}");
+}
+
+#[test]
+#[ignore = "needs the public test matrices"]
+fn tridiagonal_matrices_that_have_troubled_lapack() {
+    for name in [
+        "Fann06",
+        "Moler_200",
+        "T_Godunov_113",
+        "T_W21_g_1e+00",
+        "T_bug113_49-74",
+        "T_bug414",
+        "T_bug999_stemr",
+    ] {
+        let text = text(&format!("{name}.dat")).replace('D', "E");
+        let numbers = Vec::from_iter(text.split_whitespace().map(|word| word.parse::<f64>().unwrap()));
+        let n = numbers[0] as usize;
+        let t = eigh::tridiagonal(n, |i| numbers[2 + 3 * i], |i| numbers[3 + 3 * i]);
+        let t = t.mapv(|entry| entry.re);
+        let q = Array2::from_shape_fn((n, n), {
+            let mut source = Source::<f64>::new(131);
+            move |_| source.scalar().re
+        });
+        let q = q.qr_factor().unwrap().thin_q().unwrap();
+        let rotated = q.matmul(&t).unwrap().matmul(&q.t()).unwrap();
+        for a in [t, (&rotated + &rotated.t()) / 2.0] {
+            eigh::assert_on_device(&a, name);
+            eigh::assert_on_device(&a.mapv(|entry| entry as f32), name);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the public test matrices"]
+fn eigenpairs_of_real_problems() {
+    fn check<A: Scalar + MatrixMarketScalar>(file: &str, ln_det: f64, tolerance: f64) {
+        let logs = eigh::assert_on_device(&matrix::<A>(file), file).ln();
+        assert!((logs.sum() - ln_det).abs() < tolerance, "{}", logs.sum());
+    }
+    // The smallest values are known only to the condition times the roundoff.
+    check::<f64>("494_bus.mtx", 1_628.406_032_61, 1e-6);
+    check::<Complex64>("mhd1280b.mtx", -7_960.333_757_5, 1e-2);
 }

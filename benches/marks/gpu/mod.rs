@@ -1,6 +1,7 @@
 //! The GPU cases. Their peers call the driver and cuBLAS directly, on the crate's own stream.
 
 mod diagonals;
+mod eigh;
 mod expressions;
 mod kernels;
 mod mixed;
@@ -27,6 +28,7 @@ pub fn run(table: &Table) -> Result<()> {
             kernels::run(table, &gpu)?;
             small::run(table, &gpu)?;
             solvers::run(table, &gpu)?;
+            eigh::run(table, &gpu)?;
             mixed::run(table, &gpu)
         }
         Err(missing) => {

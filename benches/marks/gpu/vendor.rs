@@ -83,7 +83,8 @@ impl Vendor {
             sys::cusolverGetVersion(&raw mut versions[0]).result()?;
             blas::cublasGetVersion_v2(blas, &raw mut versions[1]).result()?;
         }
-        println!("cuSOLVER {}, cuBLAS {}", versions[0], versions[1]);
+        static SAID: std::sync::Once = std::sync::Once::new();
+        SAID.call_once(|| println!("cuSOLVER {}, cuBLAS {}", versions[0], versions[1]));
         Ok(Self { solver, blas })
     }
 

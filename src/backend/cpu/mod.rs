@@ -8,8 +8,10 @@ mod typed;
 
 use std::ffi::c_void;
 use std::fmt;
+use std::ops::Range;
 
 pub(crate) use memory::{advise_huge_pages, allocate_zeroed, try_collect, try_collect_in_parallel};
+use ops::eigen::{chase, diamonds, merge, small};
 use ops::*;
 use runtime::*;
 pub(crate) use threads::join;
@@ -20,9 +22,9 @@ pub(super) use {convert::STREAMING_BYTES, elementwise::copy_serially, threads::m
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, BadPivot, Blas, Budget, Coefficient, Elementwise, GpuInfo, LeafSizes, Mask, MatMut,
-    MatRef, Memory, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce, RowSwaps, Scales, Scheduling,
-    Splitting, StripWork, Task, Tiling, Triangular, View, ViewMut,
+    Auxiliary, Backend, BadPivot, Blas, Budget, Coefficient, Diamonds, Elementwise, GpuInfo, LeafSizes, Mask,
+    MatMut, MatRef, Memory, Merge, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce, RowSwaps,
+    Scales, Scheduling, Spectral, Splitting, StripWork, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::tuning::cpu as tuning;
 use crate::types::element::DType;
@@ -310,6 +312,54 @@ impl Panels for Cpu {
 
     fn splits_reflector(&self, len: usize, count: usize, _cols: usize) -> bool {
         len > 4 * count.max(16)
+    }
+}
+
+impl Spectral for Cpu {
+    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()> {
+        for_number!(a.dtype(), small::eigh(values, a, with_vectors));
+        Ok(())
+    }
+
+    fn chase_bulges(&self, mut tridiagonal: MatMut, a: MatMut, with_reflectors: bool) -> Result<()> {
+        one_by_one(a, |a, member| {
+            for_number!(a.dtype(), chase::chase(member.of(tridiagonal.view_mut()), a, with_reflectors))
+        })
+    }
+
+    fn multiply_diamonds(
+        &self,
+        products: MatMut,
+        reflectors: MatRef,
+        diamonds: Diamonds,
+        waves: Range<usize>,
+    ) -> Result<()> {
+        one_by_one(products, |products, member| {
+            for_number!(
+                products.dtype(),
+                diamonds::multiply(products, member.of(reflectors), diamonds, waves.clone())
+            );
+            Ok(())
+        })
+    }
+
+    fn merge_eigenproblems(
+        &self,
+        Merge { half, couplings, known, merged, mut vectors, first }: Merge,
+    ) -> Result<()> {
+        one_by_one(merged, |merged, member| {
+            let (couplings, known, vectors) =
+                (member.of(couplings), member.of(known), member.of(vectors.view_mut()));
+            for_number!(
+                vectors.dtype(),
+                merge::merge(Merge { half, couplings, known, merged, vectors, first })
+            );
+            Ok(())
+        })
+    }
+
+    fn diamond_tile(&self, _order: usize) -> usize {
+        crate::tuning::knob("K_TILE", tuning::DIAMOND_TILE)
     }
 }
 

@@ -8,6 +8,7 @@ mod runtime;
 
 use std::ffi::c_void;
 use std::fmt;
+use std::ops::Range;
 
 pub(crate) use diagnostics::diagnostics;
 use gpu::Gpu;
@@ -16,9 +17,9 @@ use runtime::context::Context;
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, BadPivot, Blas, Budget, Coefficient, Elementwise, GpuInfo, LeafSizes, Mask, MatMut,
-    MatRef, Memory, ONE, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce, RowSwaps, Scales,
-    Scheduling, Splitting, Sweeps, Task, Tiling, Triangular, View, ViewMut, ZERO,
+    Auxiliary, Backend, BadPivot, Blas, Budget, Coefficient, Diamonds, Elementwise, GpuInfo, LeafSizes, Mask,
+    MatMut, MatRef, Memory, Merge, ONE, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce, RowSwaps,
+    Scales, Scheduling, Spectral, Splitting, Sweeps, Task, Tiling, Triangular, View, ViewMut, ZERO,
 };
 use crate::tuning::gpu as tuning;
 use crate::types::element::{DType, HasDType};
@@ -276,6 +277,34 @@ impl Panels for Gpu {
     fn splits_reflector(&self, len: usize, count: usize, cols: usize) -> bool {
         // A second product means a second pass over `W`, which is large if there are many columns.
         len > 16 * count && cols <= 8 * count
+    }
+}
+
+impl Spectral for Gpu {
+    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()> {
+        eigen::small::eigh(self, values, a, with_vectors)
+    }
+
+    fn chase_bulges(&self, tridiagonal: MatMut, a: MatMut, with_reflectors: bool) -> Result<()> {
+        eigen::chase::chase(self, tridiagonal, a, with_reflectors)
+    }
+
+    fn multiply_diamonds(
+        &self,
+        products: MatMut,
+        reflectors: MatRef,
+        diamonds: Diamonds,
+        waves: Range<usize>,
+    ) -> Result<()> {
+        eigen::diamonds::multiply(self, products, reflectors, diamonds, waves)
+    }
+
+    fn merge_eigenproblems(&self, merge: Merge) -> Result<()> {
+        eigen::merge::merge(self, merge)
+    }
+
+    fn diamond_tile(&self, order: usize) -> usize {
+        crate::tuning::knob("K_TILE", tuning::diamond_tile(order))
     }
 }
 

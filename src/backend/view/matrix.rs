@@ -236,7 +236,6 @@ impl<S: Access> Matrix<S> {
     }
 
     /// The first `batch_size` blocks of `width` columns of one matrix, as the members of a batch.
-    #[cfg(feature = "cuda")]
     pub fn column_blocks(self, width: usize, batch_size: usize) -> Self {
         assert!(self.batch_size == 1 && width * batch_size <= self.cols);
         Self { cols: width, batch_size, batch_stride: width as isize * self.col_stride, ..self }
@@ -298,6 +297,22 @@ impl Workspace {
         let transposed = Strided::allocate("a workspace", backend, dtype, layout)?.into_matrix();
         // A single row is column-major too, if it says so.
         Ok(Matrix { row_stride: 1, col_stride: rows as isize, ..transposed.t() })
+    }
+
+    /// The same entries of a whole workspace, in the same order, as another batch of column-major matrices.
+    pub fn reshaped(self, batch_size: usize, (rows, cols): (usize, usize)) -> Self {
+        let len = self.rows * self.cols;
+        let is_compact = self.leading_dimension() == Some(self.rows)
+            && (self.batch_size == 1 || self.batch_stride == len as isize);
+        assert!(is_compact && len * self.batch_size == rows * cols * batch_size);
+        Self {
+            rows,
+            cols,
+            col_stride: rows as isize,
+            batch_size,
+            batch_stride: (rows * cols) as isize,
+            ..self
+        }
     }
 }
 

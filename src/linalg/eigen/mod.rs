@@ -1,3 +1,17 @@
 //! Hermitian eigenproblems.
+//!
+//! ```text
+//!   A  ──band.rs──▶  band  ──a bulge chase──▶  tridiagonal  ──divide.rs──▶  values
+//!                                                                │
+//!   vectors  ◀──band.rs──  ◀──diamonds.rs──  its vectors  ◀──────┘
+//! ```
+//!
+//! A reduction in one stage reads the matrix once for each column. In two, nearly all of the work is products.
 
 pub(crate) mod band;
+mod block_diagonal;
+mod diamonds;
+mod divide;
+mod problem;
+
+pub(crate) use problem::{Eigenpairs, Status, eigh, generalized_eigh, recompose};

@@ -124,7 +124,13 @@ fn factor_panel(mut a: MatMut, mut t: MatMut) -> Result<()> {
 }
 
 /// `[head; c] ← op(Q) [head; c]`, for what [`geqrt`] leaves or, with a head, what [`tpqrt`] does.
-pub(crate) fn apply_q(
+pub(crate) fn apply_q(head: Option<MatMut>, c: MatMut, op: Op, v: Householder, t: MatRef) -> Result<()> {
+    apply_q_in_groups(leaf_sizes(&t).panel, head, c, op, v, t)
+}
+
+/// The same, with blocks joined until they have at least this `width`.
+pub(crate) fn apply_q_in_groups(
+    width: usize,
     mut head: Option<MatMut>,
     mut c: MatMut,
     op: Op,
@@ -134,7 +140,7 @@ pub(crate) fn apply_q(
     if c.cols() == 0 {
         return Ok(());
     }
-    for_each_group(v, t, op == Op::NoTrans, |group, rows, v, t| {
+    for_each_group(v, t, width, op == Op::NoTrans, |group, rows, v, t| {
         let head = head.as_mut().map(|head| head.view_mut().row_range(group));
         v.reflect_stack(head, c.view_mut().row_range(rows), op, t)
     })
@@ -142,7 +148,7 @@ pub(crate) fn apply_q(
 
 /// `c ← Qᴴ c Q`, for a Hermitian `c` in its lower triangle.
 pub(crate) fn herfb(mut c: MatMut, v: Householder, t: MatRef) -> Result<()> {
-    for_each_group(v, t, false, |group, rows, v, t| {
+    for_each_group(v, t, leaf_sizes(&t).panel, false, |group, rows, v, t| {
         let (beside, corner) = c.view_mut().row_range(rows).split_cols(group.start);
         v.reflect(beside, Op::ConjTrans, t)?;
         v.reflect_both_sides(corner, t)
@@ -150,15 +156,16 @@ pub(crate) fn herfb(mut c: MatMut, v: Householder, t: MatRef) -> Result<()> {
 }
 
 /// Visits the block reflectors of `Q`, with the columns and rows of `V` that each one has. Blocks
-/// narrower than a panel are joined first, or each would cost a pass over the target.
+/// narrower than `width` are joined first, or each would cost a pass over the target.
 fn for_each_group(
     v: Householder,
     t: MatRef,
+    width: usize,
     last_first: bool,
     mut visit: impl FnMut(Range<usize>, Range<usize>, Householder, MatRef) -> Result<()>,
 ) -> Result<()> {
     let (ib, count) = t.shape();
-    let mut groups = groups(count, ib, leaf_sizes(&t).panel);
+    let mut groups = groups(count, ib, width);
     while let Some(group) = if last_first { groups.next_back() } else { groups.next() } {
         let ((v, rows), t, width) = (v.run(group.clone()), t.col_range(group.clone()), group.len());
         if width <= ib {

@@ -6,5 +6,5 @@ mod solve;
 mod tall;
 pub(crate) mod tree;
 
-pub(crate) use factor::{apply_q, geqrt, herfb, t_shape, take_rows, tpqrt};
+pub(crate) use factor::{apply_q, apply_q_in_groups, geqrt, herfb, t_shape, take_rows, tpqrt};
 pub(crate) use solve::{Elimination, QrFactors};

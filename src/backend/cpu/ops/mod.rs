@@ -5,6 +5,7 @@ pub(crate) mod blas;
 pub(crate) mod cholesky;
 pub(crate) mod combine;
 pub(crate) mod convert;
+pub(crate) mod eigen;
 pub(crate) mod elementwise;
 pub(crate) mod fused;
 mod gemv;

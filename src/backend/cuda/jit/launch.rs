@@ -187,6 +187,24 @@ impl Jit {
         Ok(*lock(&self.largest_clusters).entry(kernel.name.clone()).or_insert(blocks? as usize))
     }
 
+    /// The most blocks of `kernel` that the card runs at once.
+    pub fn resident_blocks<P>(&self, context: &Context, kernel: &Kernel<P>, grid: Grid) -> Result<usize> {
+        let _binding = context.bind()?;
+        let function = self.function(&context.card, kernel.source, &kernel.name)?;
+        // SAFETY: the call writes its one output.
+        let each = unsafe {
+            output(|blocks| {
+                cu!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    blocks,
+                    function,
+                    grid.threads as i32,
+                    grid.shared_bytes
+                ))
+            })
+        }?;
+        Ok(each.max(1) as usize * context.card.multiprocessors)
+    }
+
     fn function(&self, card: &Card, source: &Source, name: &Name) -> Result<sys::CUfunction> {
         if let Some(&function) = lock(&self.functions).get(name) {
             return Ok(function);

@@ -42,3 +42,28 @@ void receive(T (&values)[N], Slot slot) {
 
 // The slots for column j of a panel: a row and 16 bytes for each part, and for one more.
 inline u64* slots_of_column(u64* exchange, int j, int parts, int row_bytes) { return exchange + j * (parts + 1) * (row_bytes / 8 + 2); }
+
+// A slot that is used again and again. Each word carries half of a word of the value, and the number of its round.
+template <class T>
+struct Tagged {
+    using Halves = Vector<u32, sizeof(T) / 4>;
+    u64 words[sizeof(T) / 4];
+
+    void send(T value, u32 round) {
+        u64* to = words;
+        for (u32 half : bit_cast<Halves>(value).lane) put(to++, u64(round) << 32 | half);
+    }
+
+    T receive(u32 round) const {
+        u64 seen[sizeof(T) / 4];
+        for (bool waiting = true; waiting;) {
+            const u64* from = words;
+            for (u64& word : seen) poll(from++, word);
+            waiting = false;
+            for (u64 word : seen) waiting |= word >> 32 != round;
+        }
+        Halves halves;
+        for (int k = 0; k < sizeof(T) / 4; ++k) halves.lane[k] = seen[k];
+        return bit_cast<T>(halves);
+    }
+};

@@ -3,6 +3,7 @@
 pub(crate) mod blas;
 pub(crate) mod cholesky;
 pub(crate) mod combine;
+pub(crate) mod eigen;
 pub(crate) mod elementwise;
 pub(crate) mod fill;
 pub(crate) mod fused;

@@ -20,6 +20,7 @@ macro_rules! headers {
 pub(super) const HEADERS: &[File] = headers![
     "common.cuh",
     "formats.cuh",
+    "eigen/reflection.cuh",
     "elementwise/loop_nest.cuh",
     "fused/primitives.cuh",
     "fused/walk.cuh",

@@ -84,6 +84,10 @@ impl Catalogue {
                 all.add_linear_algebra(dtype);
             }
         }
+        eigen::merge::STAGES.into_iter().for_each(|stage| all.add(eigen::merge::stage_kernel(stage)));
+        for format in [Format::F32, Format::F64] {
+            all.add(eigen::merge::vectors_kernel(DType::Real(format)));
+        }
         for across in [false, true] {
             all.add(reflector::one_pass_kernel(across));
             for (strip, stages) in REFLECTOR_STRIPS {
@@ -99,6 +103,9 @@ impl Catalogue {
     }
 
     fn add_linear_algebra(&mut self, dtype: DType) {
+        self.add(eigen::small::kernel(dtype));
+        self.add(eigen::chase::kernel(dtype));
+        self.add(eigen::diamonds::kernel(dtype));
         self.add(combine::kernel(dtype, false));
         self.add(combine::kernel(dtype, true));
         self.add(swap_rows::tracing_kernel(dtype));

@@ -1,0 +1,237 @@
+//! Cuppen's merge of two eigenproblems: that of `D + ρ z zᵀ`, where `D` has the eigenvalues of both blocks, and `z` the
+//! rows of their eigenvectors that meet at the tear.
+//!
+//! 1. Deflation. An entry with a negligible `z` is an eigenpair as it stands. Neighbours too close to tell apart are
+//!    rotated so that one takes all of their `z`. A *chain* of such rotations ends in one pole, and the vectors that it
+//!    sets aside have a closed form, so no rotation is ever applied.
+//! 2. The other eigenvalues are the roots of the secular equation.
+//! 3. Gu and Eisenstat's `z`, for which those roots are exact, makes the vectors orthogonal however close the roots are.
+
+use std::iter::zip;
+use std::ops::Range;
+
+use super::secular::{Root, root};
+use super::vectors::real;
+use crate::backend::Merge;
+use crate::backend::cpu::ops::pairwise;
+use crate::backend::cpu::runtime::threads::{join, map_reduce};
+use crate::backend::cpu::typed::Native;
+use crate::tuning::cpu::SECULAR_TASK_TERMS;
+
+/// An eigenvector of the pair, before it is normalized.
+#[derive(Clone, Copy)]
+enum Column {
+    Root(Root),
+    /// It has its `own` entry in one `row`, and a `multiple` of `z` in the rows that its chain had before that one.
+    Deflated {
+        value: f64,
+        row: usize,
+        own: f64,
+        multiple: f64,
+    },
+}
+
+impl Column {
+    fn value(self) -> f64 {
+        match self {
+            Self::Root(root) => root.value(),
+            Self::Deflated { value, .. } => value,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    z: f64,
+    /// Its place in the sorted order.
+    place: usize,
+    /// The pole that it has been rotated into.
+    chain: Option<usize>,
+}
+
+struct Deflation {
+    rows: Vec<Row>,
+    poles: Vec<f64>,
+    /// Of the part of `z` in each pole's chain.
+    lengths: Vec<f64>,
+    deflated: Vec<Column>,
+}
+
+impl Deflation {
+    fn new(d: &[f64], z: impl Iterator<Item = f64>, rho: f64) -> Self {
+        let mut order = Vec::from_iter(0..d.len());
+        order.sort_by(|&i, &j| d[i].total_cmp(&d[j]));
+        let largest = d[order[0]].abs().max(d[order[d.len() - 1]].abs());
+        // The floor keeps the squares of the secular equation within range.
+        let tolerance = (2.0 * f64::EPSILON * largest.max(rho)).max(2_f64.powi(-200));
+        let mut rows = Vec::from_iter(z.map(|z| Row { z, place: 0, chain: None }));
+        let (mut poles, mut lengths, mut deflated) = (
+            Vec::<f64>::with_capacity(d.len()),
+            Vec::<f64>::with_capacity(d.len()),
+            Vec::with_capacity(d.len()),
+        );
+        for (place, row) in order.into_iter().enumerate() {
+            let (d, z) = (d[row], rows[row].z);
+            rows[row].place = place;
+            if rho * z.abs() <= tolerance {
+                deflated.push(Column::Deflated { value: d, row, own: 1.0, multiple: 0.0 });
+                continue;
+            }
+            match poles.last_mut().zip(lengths.last_mut()) {
+                Some((pole, length))
+                    if (d - *pole) * *length * z.abs() <= tolerance * (length.powi(2) + z * z) =>
+                {
+                    let joined = length.hypot(z);
+                    let moved = (d - *pole) * (z / joined).powi(2);
+                    deflated.push(Column::Deflated {
+                        value: d - moved,
+                        row,
+                        own: -*length / joined,
+                        multiple: z / joined / *length,
+                    });
+                    (*pole, *length) = (*pole + moved, joined);
+                }
+                _ => {
+                    poles.push(d);
+                    lengths.push(z.abs());
+                }
+            }
+            rows[row].chain = Some(poles.len() - 1);
+        }
+        Self { rows, poles, lengths, deflated }
+    }
+}
+
+/// `value` of each index below `count`, which takes about as many terms.
+fn in_parallel<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let concatenate = |mut first: Vec<T>, second: Vec<T>| {
+        first.extend(second);
+        first
+    };
+    map_reduce(
+        0..count,
+        SECULAR_TASK_TERMS / count.max(1),
+        |part: Range<usize>| Vec::from_iter(part.map(&value)),
+        concatenate,
+    )
+}
+
+/// A pair whose eigenvalues are known.
+struct Solved<'a> {
+    rows: Vec<Row>,
+    /// For each row, its pole and its entry of Gu and Eisenstat's `z`. One that has no pole has zero over infinity.
+    poles: Vec<f64>,
+    weights: Vec<f64>,
+    /// The first row of the upper block's eigenvectors, and the last of the lower block's.
+    ends: [&'a [f64]; 2],
+}
+
+impl Solved<'_> {
+    /// Writes the `columns`, and the rows of `merged` that go with them. `vectors` has those from the `first` on.
+    fn write<T: Native>(
+        &self,
+        columns: &[Column],
+        mut merged: faer::MatMut<f64>,
+        mut vectors: faer::MatMut<T>,
+        first: usize,
+    ) {
+        if columns.len() > 1 && columns.len() * self.rows.len() >= 2 * SECULAR_TASK_TERMS {
+            let at = columns.len() / 2;
+            let before = at.saturating_sub(first).min(vectors.ncols());
+            let (merged, vectors) = (merged.split_at_row_mut(at), vectors.split_at_col_mut(before));
+            join(
+                || self.write(&columns[..at], merged.0, vectors.0, first),
+                || self.write(&columns[at..], merged.1, vectors.1, first.saturating_sub(at)),
+            );
+            return;
+        }
+        let mut u = vec![0.0; self.rows.len()];
+        for (j, &column) in columns.iter().enumerate() {
+            match column {
+                Column::Root(root) => zip(&mut u, zip(&self.weights, &self.poles))
+                    .for_each(|(u, (weight, &pole))| *u = weight / root.gap(pole)),
+                Column::Deflated { row, own, multiple, .. } => {
+                    let is_earlier = |other: &Row| {
+                        other.chain == self.rows[row].chain && other.place < self.rows[row].place
+                    };
+                    zip(&mut u, &self.rows)
+                        .for_each(|(u, other)| *u = if is_earlier(other) { multiple * other.z } else { 0.0 });
+                    u[row] = own;
+                }
+            }
+            let dot = |x: &[f64], y: &[f64]| {
+                pairwise::dot(faer::ColRef::from_slice(x), faer::ColRef::from_slice(y))
+            };
+            let (scale, (upper, lower)) = (dot(&u, &u).sqrt().recip(), u.split_at(self.ends[0].len()));
+            [merged[(j, 0)], merged[(j, 1)], merged[(j, 2)]] =
+                [column.value(), scale * dot(self.ends[0], upper), scale * dot(self.ends[1], lower)];
+            if let Some(wanted) = j.checked_sub(first).filter(|&wanted| wanted < vectors.ncols()) {
+                zip(vectors.as_mut().col_mut(wanted).iter_mut(), &u)
+                    .for_each(|(entry, u)| *entry = real(u * scale));
+            }
+        }
+    }
+}
+
+pub(crate) fn merge<T: Native>(Merge { half, couplings, known, merged, vectors, first }: Merge) {
+    let n = known.rows();
+    if n > 2 * half {
+        let at = n.div_ceil(2 * half) / 2 * 2 * half;
+        let before = at.saturating_sub(first).min(vectors.cols());
+        let (couplings, known, merged, vectors) = (
+            couplings.split_rows(at),
+            known.split_rows(at),
+            merged.split_rows(at),
+            vectors.split_cols(before),
+        );
+        let upper = || {
+            merge::<T>(Merge {
+                half,
+                couplings: couplings.0,
+                known: known.0,
+                merged: merged.0,
+                vectors: vectors.0,
+                first,
+            })
+        };
+        let lower = || {
+            merge::<T>(Merge {
+                half,
+                couplings: couplings.1,
+                known: known.1,
+                merged: merged.1,
+                vectors: vectors.1,
+                first: first.saturating_sub(at),
+            })
+        };
+        let ((), ()) = if n * half >= SECULAR_TASK_TERMS { join(upper, lower) } else { (upper(), lower()) };
+        return;
+    }
+    let [d, first_row, last_row] = [0, 1, 2]
+        .map(|k| known.stored::<f64>().col(k).try_as_col_major().expect("it is column-major").as_slice());
+    let (left, coupling) = if half < n { (half, couplings.stored::<f64>()[(half - 1, 0)]) } else { (n, 0.0) };
+    let z = last_row[..left]
+        .iter()
+        .copied()
+        .chain(first_row[left..].iter().map(|entry| entry * coupling.signum()));
+    let Deflation { rows, poles, lengths, deflated: mut columns } = Deflation::new(d, z, coupling.abs());
+
+    let roots = in_parallel(poles.len(), |j| root(&poles, &lengths, coupling.abs(), j));
+    // Each root is paired with a pole beside it, so no factor is above one.
+    let weights = in_parallel(poles.len(), |j| {
+        let product = |roots: &[Root], others: &[f64]| {
+            zip(roots, others).map(|(root, other)| root.gap(poles[j]) / (poles[j] - other)).product::<f64>()
+        };
+        let square = product(&roots[..j], &poles[..j])
+            * product(&roots[j..], &poles[j + 1..])
+            * -roots[roots.len() - 1].gap(poles[j]);
+        square.sqrt() / lengths[j]
+    });
+    columns.extend(roots.into_iter().map(Column::Root));
+    columns.sort_by(|a, b| a.value().total_cmp(&b.value()));
+    let of_row =
+        |row: &Row| row.chain.map_or((f64::INFINITY, 0.0), |chain| (poles[chain], row.z * weights[chain]));
+    let (poles, weights) = rows.iter().map(of_row).unzip();
+    let solved = Solved { rows, poles, weights, ends: [&first_row[..left], &last_row[left..]] };
+    solved.write(&columns, merged.stored(), vectors.stored::<T>(), first);
+}

@@ -1,0 +1,88 @@
+//! The roots of `1/ρ + Σ zᵢ² / (dᵢ − λ)`, where the poles `dᵢ` ascend. There is one above each pole.
+
+use std::iter::zip;
+
+use crate::backend::cpu::runtime::vectors::vectorized;
+
+const LANES: usize = 8;
+/// After this many rounds every other one bisects the bits of the bracket, so 128 more must end the search.
+const TRUSTED_ROUNDS: usize = 16;
+
+/// A root, as its offset from the nearer pole. Its distance from every pole then has full relative accuracy.
+#[derive(Clone, Copy)]
+pub(super) struct Root {
+    pub origin: f64,
+    pub offset: f64,
+}
+
+impl Root {
+    pub fn value(self) -> f64 {
+        self.origin + self.offset
+    }
+
+    /// `pole − λ`.
+    #[inline(always)]
+    pub fn gap(self, pole: f64) -> f64 {
+        (pole - self.origin) - self.offset
+    }
+}
+
+/// The sum of the terms of these poles, and its slope.
+fn terms(poles: &[f64], z: &[f64], at: Root) -> (f64, f64) {
+    let (mut sums, mut slopes) = ([0.0; LANES], [0.0; LANES]);
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut add = |lane: usize, pole: f64, z: f64| {
+                let ratio = z / at.gap(pole);
+                sums[lane] += z * ratio;
+                slopes[lane] += ratio * ratio;
+            };
+            let ((poles, last_poles), (z, last_z)) = (poles.as_chunks::<LANES>(), z.as_chunks::<LANES>());
+            zip(poles, z).for_each(|(poles, z)| (0..LANES).for_each(|lane| add(lane, poles[lane], z[lane])));
+            zip(last_poles, last_z).for_each(|(&pole, &z)| add(0, pole, z));
+        },
+    );
+    (sums.iter().sum(), slopes.iter().sum())
+}
+
+/// The root above pole `j`, where `‖z‖² ≤ 2`.
+///
+/// Each round fits the terms on either side with one pole each, which is Li's middle way, and takes the root of that.
+/// It works with the distance `x` from the nearer pole, on whose `side` the root lies.
+pub(super) fn root(poles: &[f64], z: &[f64], rho: f64, j: usize) -> Root {
+    let next_pole = poles.get(j + 1).copied();
+    let span = next_pole.map_or(4.5 * rho, |next| next - poles[j]);
+    let (mut origin, mut side, mut x) = (poles[j], 1.0, span / 2.0);
+    let (mut low, mut high) = (0.0_f64, x);
+    for round in 0.. {
+        let at = Root { origin, offset: side * x };
+        let ((below, below_slope), (above, above_slope)) =
+            (terms(&poles[..=j], &z[..=j], at), terms(&poles[j + 1..], &z[j + 1..], at));
+        let value = rho.recip() + below + above;
+        if let Some(next) = next_pole.filter(|_| round == 0 && value < 0.0) {
+            (origin, side) = (next, -1.0);
+        }
+        if value.abs() <= 2.0 * f64::EPSILON * (rho.recip() - below + above) {
+            break;
+        }
+        *if side * value < 0.0 { &mut low } else { &mut high } = x;
+
+        // The fit is `rest / span − near / x + far / (span − x)`.
+        let (near_slope, far_slope) =
+            if side > 0.0 { (below_slope, above_slope) } else { (above_slope, below_slope) };
+        let (near, far) = (x * x * near_slope, (span - x).powi(2) * far_slope);
+        let rest = (side * value + x * near_slope - (span - x) * far_slope) * span;
+        let (sum, root) = (rest + near + far, ((rest - near + far).powi(2) + 4.0 * near * far).sqrt());
+        let next = span * if sum >= 0.0 { 2.0 * near / (sum + root) } else { (sum - root) / (2.0 * rest) };
+        if (next - x).abs() <= f64::EPSILON * x || high.to_bits().abs_diff(low.to_bits()) <= 1 {
+            break;
+        }
+        x = match low < next && next < high {
+            true if round < TRUSTED_ROUNDS || round % 2 == 1 => next,
+            _ if round < TRUSTED_ROUNDS => low.midpoint(high),
+            _ => f64::from_bits(low.to_bits().midpoint(high.to_bits())),
+        };
+    }
+    Root { origin, offset: side * x }
+}

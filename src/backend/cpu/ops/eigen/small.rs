@@ -1,0 +1,148 @@
+//! Eigenvalues and vectors of small Hermitian matrices: Householder's reduction, and then implicit QL.
+
+use std::iter::zip;
+
+use super::vectors::{axpy, dot, make_reflector, negligible_squares, real, subtract_two, two_sided_weights};
+use crate::backend::cpu::runtime::vectors::vectorized;
+use crate::backend::cpu::typed::Native;
+use crate::backend::{BANDWIDTH, MatMut};
+
+/// The sweeps that one eigenvalue is given, first to keep its own digits, and then again to reach those of the norm.
+/// Two or three are usual.
+const PATIENCE: usize = 30;
+
+struct Solver<T> {
+    n: usize,
+    /// Column-major: the matrix, then its reflectors, then its eigenvectors.
+    a: Vec<T>,
+    taus: [T; BANDWIDTH],
+    scratch: [T; BANDWIDTH],
+    d: [f64; BANDWIDTH],
+    e: [f64; BANDWIDTH],
+}
+
+pub(crate) fn eigh<T: Native>(mut values: MatMut, mut a: MatMut, with_vectors: bool) {
+    let (n, zeros, real_zeros) = (a.rows(), [T::default(); BANDWIDTH], [0.0; BANDWIDTH]);
+    assert!(!a.is_conjugated());
+    let mut solver =
+        Solver { n, a: vec![T::default(); n * n], taus: zeros, scratch: zeros, d: real_zeros, e: real_zeros };
+    for member in 0..a.batch_size() {
+        let mut matrix = a.view_mut().members(member..member + 1).stored::<T>();
+        for (i, j) in (0..n).flat_map(|j| (j..n).map(move |i| (i, j))) {
+            let entry = if i == j { real(matrix[(i, i)].to_complex64().re) } else { matrix[(i, j)] };
+            (solver.a[j + i * n], solver.a[i + j * n]) = (entry.conj_if(true), entry);
+        }
+        let mut has_converged = false;
+        vectorized(
+            #[inline(always)]
+            || {
+                solver.tridiagonalize();
+                if with_vectors {
+                    solver.multiply_reflectors();
+                }
+                has_converged = solver.diagonalize(with_vectors);
+            },
+        );
+        let (mut sorted, d) = (values.view_mut().members(member..member + 1).stored::<f64>(), &solver.d[..n]);
+        if !has_converged {
+            sorted.fill(f64::NAN);
+            continue;
+        }
+        for (j, column) in solver.a.chunks(n).enumerate() {
+            let rank = (0..n).filter(|&k| (d[k], k) < (d[j], j)).count();
+            sorted[(rank, 0)] = d[j];
+            if with_vectors {
+                matrix.as_mut().col_mut(rank).copy_from(faer::ColRef::from_slice(column));
+            }
+        }
+    }
+}
+
+impl<T: Native> Solver<T> {
+    /// Leaves the vector of each reflector, with its leading one, under the diagonal.
+    #[inline(always)]
+    fn tridiagonalize(&mut self) {
+        let n = self.n;
+        for j in 0..n {
+            let (column, rest) = self.a[j * n..].split_at_mut(n);
+            self.d[j] = column[j].to_complex64().re;
+            let (v, w) = (&mut column[j + 1..], &mut self.scratch[j + 1..n]);
+            (self.taus[j], self.e[j]) = if v.is_empty() { (T::default(), 0.0) } else { make_reflector(v) };
+            if self.taus[j] == T::default() {
+                continue;
+            }
+            w.fill(T::default());
+            zip(rest.chunks(n), &*v).for_each(|(column, &weight)| axpy(w, weight, &column[j + 1..]));
+            two_sided_weights(w, self.taus[j], v);
+            for (k, column) in rest.chunks_mut(n).enumerate() {
+                subtract_two(&mut column[j + 1..], (w[k].conj_if(true), v), (v[k].conj_if(true), w));
+            }
+        }
+    }
+
+    /// Last to first, so that each reflector is used before the product grows over it.
+    #[inline(always)]
+    fn multiply_reflectors(&mut self) {
+        let n = self.n;
+        for j in (0..n).rev() {
+            let (earlier, product) = self.a.split_at_mut(j * n);
+            product[j..n].fill(T::default());
+            product.chunks_mut(n).enumerate().for_each(|(k, column)| column[j] = real(f64::from(k == 0)));
+            if j > 0 && self.taus[j - 1] != T::default() {
+                let v = &earlier[(j - 1) * n + j..];
+                for column in product.chunks_mut(n) {
+                    let weight = -self.taus[j - 1] * dot(v, &column[j..]);
+                    axpy(&mut column[j..], weight, v);
+                }
+            }
+        }
+    }
+
+    /// Says whether it has converged.
+    #[inline(always)]
+    fn diagonalize(&mut self, with_vectors: bool) -> bool {
+        let roundoff = T::DTYPE.epsilon() / 2.0;
+        for top in 0..self.n {
+            for sweeps in 0.. {
+                let (d, floor) = (&self.d, if sweeps < PATIENCE { roundoff } else { 1.0 });
+                let splits = |&i: &usize| self.e[i].abs() <= roundoff * (d[i].abs() + d[i + 1].abs() + floor);
+                match (top..self.n - 1).find(splits).unwrap_or(self.n - 1) {
+                    bottom if bottom == top => break,
+                    _ if sweeps == 2 * PATIENCE => return false,
+                    bottom => self.sweep(top, bottom, with_vectors),
+                }
+            }
+        }
+        true
+    }
+
+    /// One step of QL on the rows from `top` to `bottom`, with Wilkinson's shift.
+    #[inline(always)]
+    fn sweep(&mut self, top: usize, bottom: usize, with_vectors: bool) {
+        let Self { n, a, d, e, .. } = self;
+        let slope = (d[top + 1] - d[top]) / (2.0 * e[top]);
+        let mut g = d[bottom] - d[top] + e[top] / (slope + (slope * slope + 1.0).sqrt().copysign(slope));
+        let (mut c, mut s, mut moved) = (1.0, 1.0, 0.0);
+        for i in (top..bottom).rev() {
+            let (f, b) = (s * e[i], c * e[i]);
+            let squares = f * f + g * g;
+            // The bulge has underflowed, so the matrix splits here.
+            if squares < negligible_squares::<f64>() {
+                (d[i + 1], e[i + 1], e[bottom]) = (d[i + 1] - moved, 0.0, 0.0);
+                return;
+            }
+            e[i + 1] = squares.sqrt();
+            (s, c) = (f / e[i + 1], g / e[i + 1]);
+            let lower = d[i + 1] - moved;
+            let r = (d[i] - lower) * s + 2.0 * c * b;
+            moved = s * r;
+            (d[i + 1], g) = (lower + moved, c * r - b);
+            if with_vectors {
+                let ((left, right), [c, s]) = (a[i * *n..][..2 * *n].split_at_mut(*n), [c, s].map(real::<T>));
+                zip(left, right)
+                    .for_each(|(x, y)| (*x, *y) = (x.scaled(c) - y.scaled(s), x.scaled(s) + y.scaled(c)));
+            }
+        }
+        (d[top], e[top], e[bottom]) = (d[top] - moved, g, 0.0);
+    }
+}

@@ -1,0 +1,6 @@
+//! The kernels of the Hermitian eigensolver.
+
+pub(crate) mod chase;
+pub(crate) mod diamonds;
+pub(crate) mod merge;
+pub(crate) mod small;

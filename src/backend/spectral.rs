@@ -1,0 +1,109 @@
+//! What a backend supplies for Hermitian eigenproblems.
+//!
+//! The matrices are column-major and finite. They have been scaled so that their largest entry is zero or about one,
+//! and so whatever is near underflow may be dropped.
+
+use std::ops::Range;
+
+use super::{MatMut, MatRef};
+use crate::Result;
+
+/// The subdiagonals of the band between the two stages of a reduction, and the largest order of a small eigenproblem.
+/// On a GPU it is a warp.
+pub(crate) const BANDWIDTH: usize = 32;
+
+pub(crate) trait Spectral {
+    /// The ascending eigenvalues of a matrix of order up to [`BANDWIDTH`], of which the lower triangle is read. They
+    /// go to an f64 column, and are NaN if the iteration has not converged. `with_vectors`, those overwrite `a`.
+    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()>;
+
+    /// Reduces the band in the lower triangle of `a` to real tridiagonal form, in the two f64 columns of `tridiagonal`.
+    /// The last entry of the second is zero. `with_reflectors`, those go to the upper triangle, as [`Diamonds`] shows.
+    fn chase_bulges(&self, tridiagonal: MatMut, a: MatMut, with_reflectors: bool) -> Result<()>;
+
+    /// Multiplies out the reflectors of each diamond in these `waves`. The squares stand side by side in `products`,
+    /// where each wave has space for as many as the widest.
+    fn multiply_diamonds(
+        &self,
+        products: MatMut,
+        reflectors: MatRef,
+        diamonds: Diamonds,
+        waves: Range<usize>,
+    ) -> Result<()>;
+
+    /// One level of divide and conquer.
+    fn merge_eigenproblems(&self, merge: Merge) -> Result<()>;
+
+    /// The order of the squares that suit a [`Diamonds`] of this order: a multiple of [`BANDWIDTH`], up to four times it.
+    fn diamond_tile(&self, order: usize) -> usize;
+}
+
+/// The reflectors of a bulge chase, in groups that make products.
+///
+/// Sweep `s` clears column `s`, and its step `k` reflects the `b` rows from `s + 1 + k b` on. The vectors of a sweep
+/// thus fill `n − 1 − s` rows, and are stored from the top of column `n − 1 − s`. Each has its `τ` in place of its
+/// leading one.
+///
+/// A *diamond* is the same step of `tile − b` neighbouring sweeps, and acts on `tile` rows but the first. It is applied
+/// after the step before it, and after the same step of the later sweeps. So the diamonds of a *wave* go side by side:
+///
+/// ```text
+///   \\
+///    \\            The diamonds of one wave cover all the rows from the first of them down,
+///   ---------      so together they are a block diagonal matrix.
+///       \\
+///        \\
+/// ```
+#[derive(Clone, Copy)]
+pub(crate) struct Diamonds {
+    pub order: usize,
+    pub tile: usize,
+}
+
+impl Diamonds {
+    pub fn sweeps(self) -> usize {
+        self.tile - BANDWIDTH
+    }
+
+    /// Of sweeps. The first wave has only the last group, and each wave brings in one more.
+    pub fn groups(self) -> usize {
+        (self.order - 1).div_ceil(self.sweeps())
+    }
+
+    pub fn waves(self) -> usize {
+        self.groups() - 1 + (self.order - 1).div_ceil(BANDWIDTH)
+    }
+
+    /// The most diamonds in a wave.
+    pub fn widest(self) -> usize {
+        self.order.div_ceil(self.tile)
+    }
+
+    /// The first sweep and the step of the diamond that has this `place` in a `wave`.
+    pub fn diamond(self, wave: usize, place: usize) -> (usize, usize) {
+        let last = self.groups() - 1;
+        ((last.saturating_sub(wave) + place) * self.sweeps(), wave.saturating_sub(last) + place)
+    }
+
+    pub fn first_row(self, wave: usize) -> usize {
+        let (sweep, step) = self.diamond(wave, 0);
+        sweep + step * BANDWIDTH
+    }
+}
+
+/// Joins the eigenproblems of neighbouring diagonal blocks of a tridiagonal matrix, in pairs.
+///
+/// Each block has been torn from its neighbours by subtracting the moduli of the couplings from its corners. What is
+/// known of it is its ascending eigenvalues, and the first and last rows of its eigenvectors: three f64 columns.
+pub(crate) struct Merge<'a> {
+    /// The order of every block but the last, which may be smaller and may have no partner.
+    pub half: usize,
+    /// The subdiagonal, as an f64 column.
+    pub couplings: MatRef<'a>,
+    pub known: MatRef<'a>,
+    pub merged: MatMut<'a>,
+    /// The eigenvectors of each pair, in the basis of its blocks' own. They are real squares that stand side by side,
+    /// of which this matrix takes the columns from `first` on.
+    pub vectors: MatMut<'a>,
+    pub first: usize,
+}

@@ -1,0 +1,118 @@
+//! Hermitian eigenproblems.
+
+use crate::factor::{Problem, RealVectors};
+use crate::{EighFactor, MatrixDim, Number, Operand, OperandMut, Result, Spectrum};
+
+/// Eigenvalues and eigenvectors of a real symmetric or complex Hermitian matrix, or of a batch of them.
+///
+/// Only the lower triangle counts, and only the real part of its diagonal. The values are real, and ascend. Each is
+/// accurate to a few roundoffs of the largest in modulus, and the vectors are orthonormal however close the values are.
+///
+/// In a batch, a matrix that fails does not fail the call: its results are NaN, and
+/// [`failures`](EighFactor::failures) names it.
+///
+/// # Errors
+/// [`Shape`](crate::Error::Shape) unless the matrices are square. For a lone matrix,
+/// [`NotFinite`](crate::Error::NotFinite) if it holds a NaN or an infinity, and
+/// [`NotConverged`](crate::Error::NotConverged) should an iteration reach its limit.
+pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
+    /// The eigenvalues alone, which takes a fraction of the time of the vectors. They are the very ones that
+    /// [`eigh_factor`](Self::eigh_factor) gives.
+    ///
+    /// ```
+    /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
+    /// let values = array![[2.0, 1.0], [1.0, 2.0]].hermitian_eigenvalues()?;
+    /// assert_abs_diff_eq!(values, array![1.0, 3.0], epsilon = 1e-14);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn hermitian_eigenvalues(&self) -> Result<RealVectors<Self>> {
+        Problem { with_vectors: false, ..Problem::new("hermitian_eigenvalues") }
+            .of_copy(self.erased())?
+            .values()
+    }
+
+    /// [`hermitian_eigenvalues`](Self::hermitian_eigenvalues), with the matrix's own memory as workspace. That spoils
+    /// both of its triangles.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[4.0]].into_hermitian_eigenvalues()?, array![4.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn into_hermitian_eigenvalues(mut self) -> Result<RealVectors<Self>>
+    where
+        Self: OperandMut + Sized,
+    {
+        Problem { with_vectors: false, ..Problem::new("into_hermitian_eigenvalues") }
+            .in_place(self.erased_mut())?
+            .values()
+    }
+
+    /// `A = V diag(λ) Vᴴ`.
+    ///
+    /// ```
+    /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
+    /// let a = array![[2.0, 1.0], [1.0, 3.0]];
+    /// let (values, vectors) = a.eigh_factor()?.into_parts()?;
+    /// assert_abs_diff_eq!(a.dot(&vectors), vectors * values, epsilon = 1e-14);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn eigh_factor(&self) -> Result<EighFactor<Self::Owned<A, Self::Dim>>> {
+        Problem::new("eigh_factor").of_copy(self.erased()).map(EighFactor::new)
+    }
+
+    /// [`eigh_factor`](Self::eigh_factor), with the matrix's own memory as workspace. That spoils both of its triangles.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[4.0]].into_eigh_factor()?.values()?, array![4.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn into_eigh_factor(mut self) -> Result<EighFactor<Self::Owned<A, Self::Dim>>>
+    where
+        Self: OperandMut + Sized,
+    {
+        Problem::new("into_eigh_factor").in_place(self.erased_mut()).map(EighFactor::new)
+    }
+
+    /// The pairs at one end of the spectrum, still in ascending order. A few take little longer than the values alone.
+    ///
+    /// # Errors
+    /// Also [`InvalidArgument`](crate::Error::InvalidArgument) if more are asked for than there are.
+    ///
+    /// ```
+    /// # use {ndarray::{Array2, array}, ndarray_accel::prelude::*};
+    /// let e = Array2::from_diag(&array![3.0, -7.0, 5.0]).partial_eigh_factor(Spectrum::Largest(2))?;
+    /// assert_eq!((e.values()?, e.vectors()?.dim()), (array![3.0, 5.0], (3, 2)));
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn partial_eigh_factor(&self, spectrum: Spectrum) -> Result<EighFactor<Self::Owned<A, Self::Dim>>> {
+        Problem { spectrum: Some(spectrum), ..Problem::new("partial_eigh_factor") }
+            .of_copy(self.erased())
+            .map(EighFactor::new)
+    }
+
+    /// `A v = λ B v`, with `Vᴴ B V = I`, for a positive definite `B` of which the lower triangle counts. One `B` may
+    /// serve a whole batch. The errors grow with the condition of `B`.
+    ///
+    /// # Errors
+    /// Also [`Shape`](crate::Error::Shape) unless `B` broadcasts to the shape of `A`, and for a lone matrix
+    /// [`NotPositiveDefinite`](crate::Error::NotPositiveDefinite), with the pivot of `B`.
+    ///
+    /// ```
+    /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
+    /// let (stiffness, mass) = (array![[2.0, -1.0], [-1.0, 2.0]], array![[4.0, 0.0], [0.0, 4.0]]);
+    /// assert_abs_diff_eq!(stiffness.generalized_eigh_factor(&mass)?.values()?, array![0.25, 0.75], epsilon = 1e-14);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn generalized_eigh_factor(
+        &self,
+        b: &(impl Operand<Elem = A, Dim: MatrixDim> + ?Sized),
+    ) -> Result<EighFactor<Self::Owned<A, Self::Dim>>> {
+        Problem { b: Some(b.erased()), ..Problem::new("generalized_eigh_factor") }
+            .of_copy(self.erased())
+            .map(EighFactor::new)
+    }
+}
+
+impl<A: Number, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> EighExt<A> for X {}

@@ -1,0 +1,281 @@
+//! The factor object of a Hermitian eigenproblem.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::failures::list_failures;
+use super::stored::OwnedBuffer;
+use super::{Like, Plan, RealVectors};
+use crate::array::{Build, build};
+use crate::backend::{Backend, Layout, Location, View, ViewMut};
+use crate::dispatch::shapes::{products, shape_of, square};
+use crate::dispatch::{
+    Factoring, Output, batch_shape, broadcast, choose_backend, has_blas_layout, matrices, over_batch,
+    run_on_batches, transfer, with_cpu_fallback,
+};
+use crate::linalg::cholesky::potrf;
+use crate::linalg::eigen::{Eigenpairs, Status, eigh, generalized_eigh, recompose};
+use crate::types::element::HasDType;
+use crate::types::error::{Error, Result, require};
+use crate::{Failure, MatrixDim, Number, Op, Operand, Spectrum};
+
+/// `A V = V diag(λ)`, from [`eigh_factor`](crate::EighExt::eigh_factor) and its kin.
+#[derive(Clone)]
+pub struct EighFactor<X> {
+    decomposition: Decomposition,
+    kind: PhantomData<fn() -> X>,
+}
+
+impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
+    pub(crate) fn new(decomposition: Decomposition) -> Self {
+        Self { decomposition, kind: PhantomData }
+    }
+
+    /// The eigenvalues, in ascending order.
+    ///
+    /// ```
+    /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
+    /// let e = array![[2.0, 1.0], [1.0, 2.0]].eigh_factor()?;
+    /// assert_abs_diff_eq!(e.values()?, array![1.0, 3.0], epsilon = 1e-14);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn values(&self) -> Result<RealVectors<X>> {
+        self.decomposition.values()
+    }
+
+    /// The eigenvectors, with a column for each value. In each, the entry of largest modulus is real and positive.
+    /// Where entries tie, rounding decides between them.
+    ///
+    /// ```
+    /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
+    /// let e = array![[16.0, 12.0], [12.0, 9.0]].eigh_factor()?;
+    /// assert_abs_diff_eq!(e.vectors()?, array![[-0.6, 0.8], [0.8, 0.6]], epsilon = 1e-14);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn vectors(&self) -> Result<Like<X>> {
+        self.decomposition.copy_of("vectors", self.decomposition.vectors.0.view())
+    }
+
+    /// The values and the vectors.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let (values, vectors) = array![[5.0, 0.0], [0.0, 2.0]].eigh_factor()?.into_parts()?;
+    /// assert_eq!((values, vectors), (array![2.0, 5.0], array![[0.0, 1.0], [1.0, 0.0]]));
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn into_parts(self) -> Result<(RealVectors<X>, Like<X>)> {
+        Ok((self.values()?, self.vectors()?))
+    }
+
+    /// `V diag(values) Vᴴ`. With a function of the eigenvalues, that is the same function of the matrix.
+    ///
+    /// The `values` broadcast to the shape of [`values`](Self::values). Real ones give a result that is exactly
+    /// Hermitian.
+    ///
+    /// # Errors
+    /// [`Shape`](Error::Shape) if they do not broadcast, and [`InvalidArgument`](Error::InvalidArgument) if they are
+    /// complex and the matrix is real.
+    ///
+    /// ```
+    /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
+    /// let e = array![[5.0, 4.0], [4.0, 5.0]].eigh_factor()?;
+    /// let root = e.recompose(&e.values()?.lazy().sqrt().eval()?)?;
+    /// assert_abs_diff_eq!(root, array![[2.0, 1.0], [1.0, 2.0]], epsilon = 1e-14);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn recompose(&self, values: &(impl Operand<Elem: Number> + ?Sized)) -> Result<Like<X>> {
+        self.decomposition.recompose(values.erased())
+    }
+
+    /// The matrices of a batch that have failed. All their results are NaN.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[[1.0]], [[f64::NAN]]].eigh_factor()?.failures()?[0].matrix, 1);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn failures(&self) -> Result<&[Failure]> {
+        self.decomposition.failures()
+    }
+}
+
+impl<X> fmt::Debug for EighFactor<X> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let vectors = &self.decomposition.vectors.0;
+        f.debug_struct("EighFactor")
+            .field("shape", &vectors.shape())
+            .field("device", &format_args!("{}", vectors.backend()))
+            .finish()
+    }
+}
+
+/// What is asked of some matrices.
+#[derive(Clone)]
+pub(crate) struct Problem<'a> {
+    pub operation: &'static str,
+    /// `None` for all of it.
+    pub spectrum: Option<Spectrum>,
+    pub with_vectors: bool,
+    /// The `B` of `A v = λ B v`.
+    pub b: Option<View<'a>>,
+}
+
+impl Problem<'_> {
+    /// All the pairs of an ordinary problem.
+    pub fn new(operation: &'static str) -> Self {
+        Self { operation, spectrum: None, with_vectors: true, b: None }
+    }
+
+    /// Checks the arguments, and says where the work runs and which pairs are wanted.
+    fn plan(&self, a: &View) -> Result<(&'static dyn Backend, Range<usize>)> {
+        let (operation, n) = (self.operation, square(self.operation, a)?);
+        if let Some(b) = &self.b {
+            require!(
+                square(operation, b)? == n,
+                Shape,
+                operation,
+                "b has shape {:?}, but must have order {n}",
+                b.shape()
+            );
+            over_batch(operation, "b", b, batch_shape(a))?;
+        }
+        let (Spectrum::Largest(count) | Spectrum::Smallest(count)) =
+            self.spectrum.unwrap_or(Spectrum::Smallest(n));
+        require!(
+            count <= n,
+            InvalidArgument,
+            operation,
+            "{count} eigenvalues are asked of a matrix of order {n}"
+        );
+        let first = if matches!(self.spectrum, Some(Spectrum::Largest(_))) { n - count } else { 0 };
+        let locations = [a.location()].into_iter().chain(self.b.as_ref().map(View::location));
+        Ok((choose_backend(operation, locations, || Factoring::Eigh.work(a))?, first..first + count))
+    }
+
+    pub fn of_copy(&self, a: View) -> Result<Decomposition> {
+        let (backend, wanted) = self.plan(&a)?;
+        let for_host = a.location().is_host() && self.b.iter().all(|b| b.location().is_host());
+        with_cpu_fallback(backend, for_host, |backend| {
+            self.solve(
+                Plan::new(self.operation).copy(backend, a.view())?.view_mut(),
+                wanted.clone(),
+                a.location(),
+            )
+        })
+    }
+
+    /// Spoils `a`, if it can be worked on where it lies.
+    pub fn in_place(&self, a: ViewMut) -> Result<Decomposition> {
+        let ((backend, wanted), location) = (self.plan(&a.view())?, a.location());
+        match backend == a.backend() && has_blas_layout(a.view()) {
+            true => self.solve(a.into_device(), wanted, location),
+            false => self.of_copy(a.view()),
+        }
+    }
+
+    fn solve(&self, a: ViewMut, wanted: Range<usize>, location: Location) -> Result<Decomposition> {
+        let (operation, plan, [n, _]) =
+            (self.operation, Plan::new(self.operation), shape_of(&a, Op::NoTrans));
+        let mut values = plan.allocate_beside(&a, a.dtype().part(), [wanted.len(), 1])?;
+        let mut vectors =
+            plan.allocate_beside(&a, a.dtype(), [n, if self.with_vectors { wanted.len() } else { 0 }])?;
+        let mut statuses = plan.allocate_beside(&a, usize::DTYPE, [usize::from(n > 0), 1])?;
+        let mut l = self.b.as_ref().map(|b| plan.copy(a.backend(), b.view())).transpose()?;
+        if let Some(l) = &mut l {
+            let work = Factoring::Cholesky.of([n, n]).products;
+            run_on_batches(operation, work, [Output::Scratch(l.view_mut())], [], |[l], []| potrf(l))?;
+        }
+        let (is_lone, l) = (
+            a.rank() == 2,
+            l.as_ref().map(|l| over_batch(operation, "b", &l.view(), batch_shape(&a))).transpose()?,
+        );
+
+        let [w, v, s] =
+            [&mut values, &mut vectors, &mut statuses].map(|array| Output::Overwritten(array.0.view_mut()));
+        let (outputs, work, first) =
+            ([Output::Scratch(a), w, v, s], Factoring::Eigh.of([n, n]).products, wanted.start);
+        match l {
+            None => run_on_batches(operation, work, outputs, [], |[a, values, vectors, status], []| {
+                eigh(Eigenpairs { first, values, vectors, status }, a)
+            }),
+            Some(l) => run_on_batches(operation, work, outputs, [l], |[a, values, vectors, status], [l]| {
+                generalized_eigh(Eigenpairs { first, values, vectors, status }, a, l)
+            }),
+        }?;
+        let decomposition =
+            Decomposition { operation, location, values, vectors, statuses, failures: OnceLock::new() };
+        if is_lone && let [failure] = decomposition.failures()? {
+            return Err(failure.error.clone());
+        }
+        Ok(decomposition)
+    }
+}
+
+/// An [`EighFactor`] with its types erased. Its arrays stay on the device that made them.
+#[derive(Clone)]
+pub(crate) struct Decomposition {
+    operation: &'static str,
+    /// Of the matrices, and so of the arrays that are given out.
+    location: Location,
+    values: OwnedBuffer,
+    vectors: OwnedBuffer,
+    statuses: OwnedBuffer,
+    /// Looking for them means waiting for a GPU, so it is put off until they are wanted.
+    failures: OnceLock<Vec<Failure>>,
+}
+
+impl Decomposition {
+    fn copy_of<T: Build>(&self, operation: &'static str, array: View) -> Result<T> {
+        build(operation, self.location, Layout::row_major(array.shape()), |copy| transfer(copy, array.view()))
+    }
+
+    fn value_vectors(&self) -> View<'_> {
+        self.values.0.view().indexed(self.values.0.rank() - 1, 0)
+    }
+
+    pub fn values<T: Build>(&self) -> Result<T> {
+        self.copy_of("values", self.value_vectors())
+    }
+
+    fn recompose<T: Build>(&self, values: View) -> Result<T> {
+        const OPERATION: &str = "recompose";
+        let vectors = self.vectors.0.view();
+        let ([n, count], fits) =
+            (shape_of(&vectors, Op::NoTrans), vectors.dtype().is_complex() || !values.dtype().is_complex());
+        require!(fits, InvalidArgument, OPERATION, "the values are complex, but the matrix is real");
+        let values = broadcast(OPERATION, "values", &values, self.value_vectors().shape())?;
+        let columns = values.with_new_axis(vectors.rank() - 1);
+        build(
+            OPERATION,
+            self.location,
+            Layout::row_major(&matrices(batch_shape(&vectors), [n, n])),
+            |result| {
+                let inputs = [vectors.view(), columns.view()];
+                run_on_batches(
+                    OPERATION,
+                    products(n, n, count),
+                    [Output::Overwritten(result)],
+                    inputs,
+                    |[result], [vectors, values]| recompose(result, vectors, values),
+                )
+            },
+        )
+    }
+
+    fn failures(&self) -> Result<&[Failure]> {
+        if let Some(known) = self.failures.get() {
+            return Ok(known);
+        }
+        let (operation, statuses) = (self.operation, self.statuses.0.view().into_matrix());
+        let error = |_, status| match status {
+            Status::NOT_FINITE => Error::NotFinite { operation },
+            Status::NOT_CONVERGED => Error::NotConverged { operation },
+            index => Error::NotPositiveDefinite { operation, index },
+        };
+        let found = if statuses.is_empty() { Vec::new() } else { list_failures(statuses, error)? };
+        Ok(self.failures.get_or_init(|| found))
+    }
+}
