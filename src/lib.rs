@@ -52,11 +52,11 @@ pub use expr::{Broadcast, Expr, IntoExpr};
 pub use ext::{
     BandExt, BlasExt, BlockReflector, CholeskyExt, ConvertExt, DiagExt, EighExt, ExprExt, FactorExt,
     HalfDimension, HermitianExt, LeastSquares, LuExt, MatrixExt, MixedExt, ProductDim, QrExt, ReflectorExt,
-    ScaleExt, SolveExt, StackedQrExt, TiledExt, TransferExt,
+    ScaleExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt,
 };
 pub use factor::{
     BandReduction, CholeskyFactor, EighFactor, HouseholderFactor, IncrementalLuFactor, LqFactor, LuFactor,
-    MixedSolver, QrFactor, StreamingQr,
+    MixedSolver, PolarFactor, QrFactor, StreamingQr, SvdFactor,
 };
 pub use half::{bf16, f16};
 pub use ndarray;
@@ -83,8 +83,8 @@ pub mod prelude {
         ConvertExt, Device, DeviceArray, DeviceView, DeviceViewMut, DiagExt, Direction, EighExt, EighFactor,
         Expr, ExprExt, FactorExt, HermitianExt, IncrementalLuFactor, LqFactor, LuExt, LuFactor, MatrixExt,
         MatrixNorm, MatrixOperand, MatrixSize, MixedExt, MixedSolver, Number, Op, Operand, OperandMut,
-        Overflow, QrExt, QrFactor, ReflectorExt, ScaleExt, Side, SolveExt, Spectrum, StackedQrExt,
-        StreamingQr, TiledExt, TransferExt, Triangle, UnitDiag, Vectors,
+        Overflow, PolarFactor, QrExt, QrFactor, ReflectorExt, ScaleExt, Side, SolveExt, Spectrum,
+        StackedQrExt, StreamingQr, SvdExt, SvdFactor, TiledExt, TransferExt, Triangle, UnitDiag, Vectors,
     };
 }
 

@@ -46,6 +46,17 @@ pub(crate) mod algo {
         (order / 32).min(256)
     }
 
+    /// The vectors that a subspace iteration carries beyond those wanted. The first value past them all sets its rate.
+    pub fn spare_vectors(count: usize) -> usize {
+        count + 16
+    }
+
+    /// The rounds with `width` vectors that cost about as much as the direct method does, for a short side of `order`.
+    /// Fewer than a few cannot converge, so then there are none.
+    pub fn subspace_rounds(order: usize, width: usize) -> usize {
+        if order < 4 * width { 0 } else { (order / width + 4).min(order / 16) }
+    }
+
     /// The members that can be copied one by one in the time of a pass over a batch of this many `entries`, or in no
     /// time that matters.
     pub fn most_picked_members(entries: usize) -> usize {
@@ -346,19 +357,16 @@ pub(crate) mod gpu {
     /// The fewest streamed rows that are worth a block of their own.
     pub const LEAST_STREAMED_ROWS: usize = 128;
 
-    /// The lanes that share a small eigenproblem. Only one makes the sweeps of QL, so they are as few as leave a
+    /// The lanes that share a small eigenproblem or SVD. Only one makes the sweeps of QL, so they are as few as leave a
     /// multiprocessor enough warps beside the shared memory that their matrices take.
-    pub fn eigh_team(order: usize) -> usize {
-        super::knob(
-            "K_TEAM",
-            match order {
-                ..=4 => 1,
-                5..=8 => 4,
-                9..=16 => 8,
-                17..=24 => 16,
-                _ => 32,
-            },
-        )
+    pub fn small_team(order: usize) -> usize {
+        match order {
+            ..=4 => 1,
+            5..=8 => 4,
+            9..=16 => 8,
+            17..=24 => 16,
+            _ => 32,
+        }
     }
 
     /// A product with a smaller diamond is bound by memory. A matrix that would not fill the largest takes a smaller one.

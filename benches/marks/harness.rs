@@ -102,7 +102,7 @@ fn once(device: &Device, work: impl FnOnce() -> Result<()>) -> Result<f64> {
 
 fn middle(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
+    samples[(samples.len() - 1) / 2]
 }
 
 /// The median seconds of `work`, after a warm-up.
@@ -122,10 +122,10 @@ where
     anyhow::Error: From<E>,
 {
     let mut repeat = move |count: usize| once(device, || (0..count).try_for_each(|_| Ok(work().map(drop)?)));
-    repeat(1)?;
+    let first = repeat(1)?;
     // A lone call's time may be mostly the wait, so the count is found in two steps.
     let mut count = 1;
-    for _ in 0..2 {
+    for _ in 0..if first < LONG_SECONDS { 2 } else { 0 } {
         count = (count as f64 * SAMPLE_SECONDS / repeat(count)?).ceil() as usize;
     }
     Ok(Box::new(move || Ok(repeat(count)? / count as f64)))
@@ -157,7 +157,8 @@ pub fn race<const N: usize>(mut trials: [Trial; N]) -> Result<[f64; N]> {
         samples.extend(Some(trial()?).filter(|&first| N == 1 && first > LONG_SECONDS));
     }
     let started = Instant::now();
-    while samples[0].len() < 3 || samples[0].len() < SAMPLES && started.elapsed() < N as u32 * PATIENCE {
+    let least = if samples[0].first().is_some_and(|&first| first > 2.0 * LONG_SECONDS) { 2 } else { 3 };
+    while samples[0].len() < least || samples[0].len() < SAMPLES && started.elapsed() < N as u32 * PATIENCE {
         let round = samples[0].len();
         for turn in (0..N).map(|turn| (turn + round) % N) {
             samples[turn].push(trials[turn]()?);

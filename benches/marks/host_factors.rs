@@ -37,6 +37,11 @@ pub fn run(table: &Table) -> Result<()> {
             stages::print(|| Device::cpu().install(|| random((n, n), |x| x).into_eigh_factor().map(drop)))?;
         }
     }
+    let faer: Job = &|a, _| read(a).thin_svd().map(drop).map_err(|error| anyhow!("{error:?}"));
+    case("svd", 2048, 20.0 * 2048_f64.powi(3), &|a, _| Ok(a.svd_factor().map(drop)?), faer)?;
+    if table.wants("cpu/svd 2048") {
+        stages::print(|| Device::cpu().install(|| random((2048, 2048), |x| x).svd_factor().map(drop)))?;
+    }
     for n in [2048, 8192] {
         let (size, par) = (n as f64, Par::rayon(0));
         let case = |name: &str, operations: f64, ours: Job, faer: Job| case(name, n, operations, ours, faer);
@@ -178,7 +183,7 @@ mod openblas {
 mod openblas {
     use std::ffi::c_char;
 
-    use ndarray_linalg::{CholeskyInplace, EighInplace, UPLO};
+    use ndarray_linalg::{CholeskyInplace, EighInplace, JobSvd, SVDDCInplace, UPLO};
 
     type Int<'a> = &'a i32;
 
@@ -217,6 +222,7 @@ mod openblas {
         Some(match name {
             "cholesky" => &|a, _| Ok(a.cholesky_inplace(UPLO::Lower).map(drop)?),
             "eigh" => &|a, _| Ok(a.eigh_inplace(UPLO::Lower).map(drop)?),
+            "svd" => &|a, _| Ok(a.svddc_inplace(JobSvd::Some).map(drop)?),
             "lu" => &|a, _| {
                 let (n, mut pivots) = (a.nrows() as i32, vec![0; a.nrows()]);
                 // SAFETY: the matrix is square and contiguous, with a pivot for each row.

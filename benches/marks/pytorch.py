@@ -25,4 +25,6 @@ def seconds(work: Callable[[], object], samples: int = 9) -> float:
 
     repeat(1)
     once = repeat(1)
+    if once > 1:
+        return once
     return statistics.median(repeat(math.ceil(0.01 / once)) for _ in range(samples if once < 0.1 else 3))

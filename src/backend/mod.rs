@@ -26,7 +26,7 @@ pub(crate) use operands::{
 pub(crate) use rates::Rates;
 pub(crate) use scaling::{Scales, Splitting};
 use spectral::Spectral;
-pub(crate) use spectral::{BANDWIDTH, Diamonds, Merge};
+pub(crate) use spectral::{BANDWIDTH, Bulges, Diamonds, Merge};
 use tasks::Task;
 pub(crate) use tasks::{Part, Priority, Tasks, Tiled, Tiling};
 use traits::{Auxiliary, Blas, Elementwise, GpuInfo, Memory, Panels, Scheduling, StripWork};

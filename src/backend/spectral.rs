@@ -1,4 +1,4 @@
-//! What a backend supplies for Hermitian eigenproblems.
+//! What a backend supplies for Hermitian eigenproblems and the SVD.
 //!
 //! The matrices are column-major and finite. They have been scaled so that their largest entry is zero or about one,
 //! and so whatever is near underflow may be dropped.
@@ -17,9 +17,13 @@ pub(crate) trait Spectral {
     /// go to an f64 column, and are NaN if the iteration has not converged. `with_vectors`, those overwrite `a`.
     fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()>;
 
-    /// Reduces the band in the lower triangle of `a` to real tridiagonal form, in the two f64 columns of `tridiagonal`.
-    /// The last entry of the second is zero. `with_reflectors`, those go to the upper triangle, as [`Diamonds`] shows.
-    fn chase_bulges(&self, tridiagonal: MatMut, a: MatMut, with_reflectors: bool) -> Result<()>;
+    /// The descending singular values of a square of order up to [`BANDWIDTH`], likewise. If there is a `right` for `V`,
+    /// then `U` overwrites `a`.
+    fn small_svd(&self, values: MatMut, a: MatMut, right: Option<MatMut>) -> Result<()>;
+
+    /// Reduces the band in the lower triangle of `a` to a real diagonal and subdiagonal, which go to the two f64 columns
+    /// of `diagonals`. The last entry of the second is zero. The first entry of `a` must be real.
+    fn chase_bulges(&self, diagonals: MatMut, a: MatMut, bulges: Bulges) -> Result<()>;
 
     /// Multiplies out the reflectors of each diamond in these `waves`. The squares stand side by side in `products`,
     /// where each wave has space for as many as the widest.
@@ -36,6 +40,30 @@ pub(crate) trait Spectral {
 
     /// The order of the squares that suit a [`Diamonds`] of this order: a multiple of [`BANDWIDTH`], up to four times it.
     fn diamond_tile(&self, order: usize) -> usize;
+}
+
+/// The kind of band that a chase reduces, and where it keeps its reflectors: in an upper triangle, as [`Diamonds`] shows.
+pub(crate) enum Bulges<'a> {
+    /// It becomes tridiagonal, and has space for them in its own upper triangle.
+    Hermitian { keeps_reflectors: bool },
+    /// It becomes bidiagonal. The left ones go to this square, and the right ones to its transpose.
+    Lower { reflectors: Option<MatMut<'a>> },
+}
+
+impl Bulges<'_> {
+    /// Where the left and the right reflectors go, given the band. A backend may write there.
+    pub(super) fn destinations<'b>(&'b self, a: &'b MatMut) -> [Option<MatRef<'b>>; 2] {
+        match self {
+            Self::Hermitian { keeps_reflectors } => [keeps_reflectors.then(|| a.view()), None],
+            Self::Lower { reflectors: None } => [None, None],
+            Self::Lower { reflectors: Some(both) } => {
+                assert!(
+                    (both.shape(), both.batch_size(), both.dtype()) == (a.shape(), a.batch_size(), a.dtype())
+                );
+                [Some(both.view()), Some(both.view().t())]
+            }
+        }
+    }
 }
 
 /// The reflectors of a bulge chase, in groups that make products.

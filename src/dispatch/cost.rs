@@ -36,6 +36,7 @@ pub(crate) enum Factoring {
     Lu,
     Qr,
     Eigh,
+    Svd,
 }
 
 impl Factoring {
@@ -46,6 +47,7 @@ impl Factoring {
             Self::Lu => (1.0 / 3.0, COLUMN_SECONDS[1]),
             Self::Qr => (2.0 / 3.0, COLUMN_SECONDS[2]),
             Self::Eigh => (4.0, COLUMN_SECONDS[3]),
+            Self::Svd => (2.0 + 12.0 * m.min(n) / m.max(n).max(1.0), 2.0 * COLUMN_SECONDS[3]),
         };
         Arithmetic { products: share * m * n * m.min(n), chain: m.min(n), column_seconds }
     }

@@ -28,7 +28,8 @@ pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     fn hermitian_eigenvalues(&self) -> Result<RealVectors<Self>> {
         Problem { with_vectors: false, ..Problem::new("hermitian_eigenvalues") }
             .of_copy(self.erased())?
-            .values()
+            .values
+            .to_array()
     }
 
     /// [`hermitian_eigenvalues`](Self::hermitian_eigenvalues), with the matrix's own memory as workspace. That spoils
@@ -45,7 +46,8 @@ pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     {
         Problem { with_vectors: false, ..Problem::new("into_hermitian_eigenvalues") }
             .in_place(self.erased_mut())?
-            .values()
+            .values
+            .to_array()
     }
 
     /// `A = V diag(λ) Vᴴ`.

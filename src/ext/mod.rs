@@ -20,6 +20,7 @@ mod reflector;
 mod scale;
 mod solve;
 mod stacked_qr;
+mod svd;
 mod tiled;
 mod transfer;
 
@@ -40,5 +41,6 @@ pub use reflector::{BlockReflector, ReflectorExt};
 pub use scale::ScaleExt;
 pub use solve::{LeastSquares, SolveExt};
 pub use stacked_qr::StackedQrExt;
+pub use svd::SvdExt;
 pub use tiled::TiledExt;
 pub use transfer::TransferExt;

@@ -3,22 +3,21 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::OnceLock;
 
-use super::failures::list_failures;
+use super::spectrum::Values;
 use super::stored::OwnedBuffer;
 use super::{Like, Plan, RealVectors};
-use crate::array::{Build, build};
-use crate::backend::{Backend, Layout, Location, View, ViewMut};
-use crate::dispatch::shapes::{products, shape_of, square};
+use crate::array::Build;
+use crate::backend::{Backend, Location, View, ViewMut};
+use crate::dispatch::shapes::{shape_of, square};
 use crate::dispatch::{
-    Factoring, Output, batch_shape, broadcast, choose_backend, has_blas_layout, matrices, over_batch,
-    run_on_batches, transfer, with_cpu_fallback,
+    Factoring, Output, batch_shape, broadcast, choose_backend, has_blas_layout, over_batch, run_on_batches,
+    with_cpu_fallback,
 };
 use crate::linalg::cholesky::potrf;
-use crate::linalg::eigen::{Eigenpairs, Status, eigh, generalized_eigh, recompose};
-use crate::types::element::HasDType;
-use crate::types::error::{Error, Result, require};
+use crate::linalg::eigen::{Eigenpairs, eigh, generalized_eigh};
+use crate::linalg::spectrum::recompose;
+use crate::types::error::{Result, require};
 use crate::{Failure, MatrixDim, Number, Op, Operand, Spectrum};
 
 /// `A V = V diag(λ)`, from [`eigh_factor`](crate::EighExt::eigh_factor) and its kin.
@@ -42,7 +41,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn values(&self) -> Result<RealVectors<X>> {
-        self.decomposition.values()
+        self.decomposition.values.to_array()
     }
 
     /// The eigenvectors, with a column for each value. In each, the entry of largest modulus is real and positive.
@@ -55,7 +54,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn vectors(&self) -> Result<Like<X>> {
-        self.decomposition.copy_of("vectors", self.decomposition.vectors.0.view())
+        self.decomposition.values.copy_of("vectors", self.decomposition.vectors.0.view())
     }
 
     /// The values and the vectors.
@@ -76,7 +75,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// Hermitian.
     ///
     /// # Errors
-    /// [`Shape`](Error::Shape) if they do not broadcast, and [`InvalidArgument`](Error::InvalidArgument) if they are
+    /// [`Shape`](crate::Error::Shape) if they do not broadcast, and [`InvalidArgument`](crate::Error::InvalidArgument) if they are
     /// complex and the matrix is real.
     ///
     /// ```
@@ -98,17 +97,13 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn failures(&self) -> Result<&[Failure]> {
-        self.decomposition.failures()
+        self.decomposition.values.failures()
     }
 }
 
 impl<X> fmt::Debug for EighFactor<X> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let vectors = &self.decomposition.vectors.0;
-        f.debug_struct("EighFactor")
-            .field("shape", &vectors.shape())
-            .field("device", &format_args!("{}", vectors.backend()))
-            .finish()
+        self.decomposition.values.describe("EighFactor", f)
     }
 }
 
@@ -179,22 +174,17 @@ impl Problem<'_> {
     fn solve(&self, a: ViewMut, wanted: Range<usize>, location: Location) -> Result<Decomposition> {
         let (operation, plan, [n, _]) =
             (self.operation, Plan::new(self.operation), shape_of(&a, Op::NoTrans));
-        let mut values = plan.allocate_beside(&a, a.dtype().part(), [wanted.len(), 1])?;
+        let mut values = Values::beside(plan, &a, wanted.len(), location)?;
         let mut vectors =
             plan.allocate_beside(&a, a.dtype(), [n, if self.with_vectors { wanted.len() } else { 0 }])?;
-        let mut statuses = plan.allocate_beside(&a, usize::DTYPE, [usize::from(n > 0), 1])?;
         let mut l = self.b.as_ref().map(|b| plan.copy(a.backend(), b.view())).transpose()?;
         if let Some(l) = &mut l {
             let work = Factoring::Cholesky.of([n, n]).products;
             run_on_batches(operation, work, [Output::Scratch(l.view_mut())], [], |[l], []| potrf(l))?;
         }
-        let (is_lone, l) = (
-            a.rank() == 2,
-            l.as_ref().map(|l| over_batch(operation, "b", &l.view(), batch_shape(&a))).transpose()?,
-        );
+        let l = l.as_ref().map(|l| over_batch(operation, "b", &l.view(), batch_shape(&a))).transpose()?;
 
-        let [w, v, s] =
-            [&mut values, &mut vectors, &mut statuses].map(|array| Output::Overwritten(array.0.view_mut()));
+        let ([w, s], v) = (values.outputs(), Output::Overwritten(vectors.0.view_mut()));
         let (outputs, work, first) =
             ([Output::Scratch(a), w, v, s], Factoring::Eigh.of([n, n]).products, wanted.start);
         match l {
@@ -205,77 +195,27 @@ impl Problem<'_> {
                 generalized_eigh(Eigenpairs { first, values, vectors, status }, a, l)
             }),
         }?;
-        let decomposition =
-            Decomposition { operation, location, values, vectors, statuses, failures: OnceLock::new() };
-        if is_lone && let [failure] = decomposition.failures()? {
-            return Err(failure.error.clone());
-        }
-        Ok(decomposition)
+        Ok(Decomposition { values: values.checked()?, vectors })
     }
 }
 
-/// An [`EighFactor`] with its types erased. Its arrays stay on the device that made them.
+/// An [`EighFactor`] with its types erased.
 #[derive(Clone)]
 pub(crate) struct Decomposition {
-    operation: &'static str,
-    /// Of the matrices, and so of the arrays that are given out.
-    location: Location,
-    values: OwnedBuffer,
+    pub values: Values,
     vectors: OwnedBuffer,
-    statuses: OwnedBuffer,
-    /// Looking for them means waiting for a GPU, so it is put off until they are wanted.
-    failures: OnceLock<Vec<Failure>>,
 }
 
 impl Decomposition {
-    fn copy_of<T: Build>(&self, operation: &'static str, array: View) -> Result<T> {
-        build(operation, self.location, Layout::row_major(array.shape()), |copy| transfer(copy, array.view()))
-    }
-
-    fn value_vectors(&self) -> View<'_> {
-        self.values.0.view().indexed(self.values.0.rank() - 1, 0)
-    }
-
-    pub fn values<T: Build>(&self) -> Result<T> {
-        self.copy_of("values", self.value_vectors())
-    }
-
     fn recompose<T: Build>(&self, values: View) -> Result<T> {
         const OPERATION: &str = "recompose";
         let vectors = self.vectors.0.view();
-        let ([n, count], fits) =
-            (shape_of(&vectors, Op::NoTrans), vectors.dtype().is_complex() || !values.dtype().is_complex());
+        let fits = vectors.dtype().is_complex() || !values.dtype().is_complex();
         require!(fits, InvalidArgument, OPERATION, "the values are complex, but the matrix is real");
-        let values = broadcast(OPERATION, "values", &values, self.value_vectors().shape())?;
-        let columns = values.with_new_axis(vectors.rank() - 1);
-        build(
-            OPERATION,
-            self.location,
-            Layout::row_major(&matrices(batch_shape(&vectors), [n, n])),
-            |result| {
-                let inputs = [vectors.view(), columns.view()];
-                run_on_batches(
-                    OPERATION,
-                    products(n, n, count),
-                    [Output::Overwritten(result)],
-                    inputs,
-                    |[result], [vectors, values]| recompose(result, vectors, values),
-                )
-            },
-        )
-    }
-
-    fn failures(&self) -> Result<&[Failure]> {
-        if let Some(known) = self.failures.get() {
-            return Ok(known);
-        }
-        let (operation, statuses) = (self.operation, self.statuses.0.view().into_matrix());
-        let error = |_, status| match status {
-            Status::NOT_FINITE => Error::NotFinite { operation },
-            Status::NOT_CONVERGED => Error::NotConverged { operation },
-            index => Error::NotPositiveDefinite { operation, index },
-        };
-        let found = if statuses.is_empty() { Vec::new() } else { list_failures(statuses, error)? };
-        Ok(self.failures.get_or_init(|| found))
+        let values = broadcast(OPERATION, "values", &values, self.values.vectors().shape())?;
+        let ([n, _], columns) = (shape_of(&vectors, Op::NoTrans), values.with_new_axis(vectors.rank() - 1));
+        self.values.make(OPERATION, [n, n], [vectors, columns], |result, [vectors, values]| {
+            recompose(result, vectors, values)
+        })
     }
 }

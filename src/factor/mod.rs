@@ -7,8 +7,10 @@ mod lu;
 mod mixed;
 mod qr;
 mod rhs;
+mod spectrum;
 mod stored;
 mod streaming;
+mod svd;
 mod tiled;
 mod view;
 
@@ -22,6 +24,8 @@ pub use qr::{HouseholderFactor, LqFactor, QrFactor};
 pub(crate) use rhs::Rhs;
 pub(crate) use stored::{Plan, Stored};
 pub use streaming::StreamingQr;
+pub(crate) use svd::Svd;
+pub use svd::{PolarFactor, SvdFactor};
 pub use tiled::{BandReduction, IncrementalLuFactor};
 
 use ndarray::Dimension;

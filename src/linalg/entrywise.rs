@@ -8,7 +8,7 @@ use std::array::from_fn;
 use crate::Result;
 use crate::backend::fused::{self, Builder, Input, Type};
 use crate::backend::{MatMut, MatRef, Workspace};
-use crate::formula::{Formula, Reduction, Value};
+use crate::formula::{Formula, Reduction, Value, random};
 use crate::types::element::{DType, HasDType};
 
 /// An operand of a formula.
@@ -122,4 +122,11 @@ pub(crate) fn total<A: crate::Element, const N: usize>(
     let mut result = Workspace::new(first.backend(), A::DTYPE, 1, (1, 1))?;
     reduce_into(result.view_mut(), reduction, args, f)?;
     Ok(result.to_vec()?[0])
+}
+
+/// The same standard normal numbers every time.
+pub(crate) fn fill_with_noise(dst: MatMut) -> Result<()> {
+    let shape = shape_of(dst.view());
+    let formula = random::normal(&shape, dst.dtype(), 0x5EED);
+    fused::evaluate(&formula.recipe(), &shape, &mut [dst.into_strided()], &formula.broadcast_inputs())
 }

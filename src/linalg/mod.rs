@@ -11,6 +11,7 @@ pub(crate) mod condition;
 mod diagonal_blocks;
 pub(crate) mod eigen;
 pub(crate) mod entrywise;
+pub(crate) mod exponential;
 pub(crate) mod least_squares;
 pub(crate) mod lu;
 pub(crate) mod mixed;
@@ -18,6 +19,8 @@ mod panels;
 pub(crate) mod qr;
 pub(crate) mod reduce;
 pub(crate) mod solve;
+pub(crate) mod spectrum;
+pub(crate) mod svd;
 
 use std::ops::Range;
 

@@ -10,15 +10,25 @@ pub(crate) fn sweep(mut x: MatMut, sweeps: Sweeps, b: Option<MatRef>) -> Result<
     if x.is_empty() || x.backend().whole_solve(x.view_mut(), sweeps, b)? {
         return Ok(());
     }
-    match b {
-        Some(b) => x.assign(Mask::ALL, b)?,
-        None => set_identity(x.view_mut())?,
-    }
-    x.backend().in_strips(None, x, sweeps.lower.order(), &|_, mut x| {
+    let in_place = |mut x: MatMut| {
         sweeps.swaps.filter(|swaps| !swaps.undo).map_or(Ok(()), |swaps| laswp(x.view_mut(), swaps))?;
         trsm(x.view_mut(), ONE, sweeps.lower)?;
         trsm(x.view_mut(), ONE, sweeps.upper)?;
         sweeps.swaps.filter(|swaps| swaps.undo).map_or(Ok(()), |swaps| laswp(x, swaps))
+    };
+    match b {
+        Some(b) => x.assign(Mask::ALL, b)?,
+        None => set_identity(x.view_mut())?,
+    }
+    let cols = x.cols();
+    x.backend().in_strips(None, x, sweeps.lower.order(), &|_, mut strip| {
+        // The rows of a narrow strip lie far apart, and would compete for a few sets of the cache.
+        if strip.is_column_major() || 8 * strip.cols() > cols {
+            return in_place(strip);
+        }
+        let mut compact = strip.zero_filled(Mask::ALL, &strip)?;
+        in_place(compact.view_mut())?;
+        strip.assign(Mask::ALL, compact.view())
     })
 }
 

@@ -9,7 +9,7 @@ use crate::support::*;
 /// On both sides of each change of team, leaf, diamond and level.
 const ORDERS: [usize; 15] = [0, 1, 2, 3, 5, 9, 17, 32, 33, 34, 64, 65, 97, 129, 200];
 
-fn reals<A: Scalar>(values: &impl Operand<Elem = A::Real, Dim = Ix1>) -> Array1<f64> {
+pub fn reals<A: Scalar>(values: &impl Operand<Elem = A::Real, Dim = Ix1>) -> Array1<f64> {
     values.to_host().unwrap().mapv(|value| num_traits::ToPrimitive::to_f64(&value).unwrap())
 }
 
@@ -40,6 +40,11 @@ fn assert_eigenpairs<A: Scalar>(
         ("orthogonality", &case),
     );
     assert!(values.iter().is_sorted(), "{case:?}");
+    assert_signs::<A>(vectors, case);
+}
+
+#[track_caller]
+pub fn assert_signs<A: Scalar>(vectors: &Dense, case: impl std::fmt::Debug) {
     for vector in vectors.columns() {
         let largest = vector.fold(0.0, |peak, entry| entry.norm().max(peak));
         assert!(
@@ -65,7 +70,7 @@ fn diagonal(n: usize, value: impl Fn(usize) -> f64) -> Dense {
     Dense::from_diag(&Array1::from_shape_fn(n, |i| ONE * value(i)))
 }
 
-pub fn tridiagonal(n: usize, d: impl Fn(usize) -> f64, e: impl Fn(usize) -> f64) -> Dense {
+fn tridiagonal(n: usize, d: impl Fn(usize) -> f64, e: impl Fn(usize) -> f64) -> Dense {
     Dense::from_shape_fn((n, n), |(i, j)| ONE * [d(i), e(i.min(j)), 0.0][i.abs_diff(j).min(2)])
 }
 

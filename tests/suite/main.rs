@@ -38,5 +38,6 @@ mod refusals;
 mod stacked_qr;
 mod streams;
 mod support;
+mod svd;
 mod threads;
 mod tile_algorithms;

@@ -1,14 +1,14 @@
 //! Real problems with published answers, from the folder that `NDARRAY_ACCEL_MATRICES` names.
 //!
 //! The `.mtx` files are from the Harwell-Boeing and Bai collections, the regressions from
-//! NIST's Statistical Reference Datasets, and the tridiagonal matrices from Marques and others' STCollection.
+//! NIST's Statistical Reference Datasets, and the tridiagonal and bidiagonal ones from Marques and others' STCollection.
 
 use nalgebra_sparse::io::{MatrixMarketScalar, load_coo_from_matrix_market_str};
 
-use crate::eigh;
 use crate::factors::assert_least_squares;
 use crate::mixed::{STARTS, Wide, check};
 use crate::support::*;
+use crate::{eigh, svd};
 
 fn text(file: &str) -> String {
     let folder = std::env::var("NDARRAY_ACCEL_MATRICES")
@@ -69,8 +69,12 @@ fn illc1033() {
     }
 }
 
-/// The fewest digits that a coefficient shares with NIST's. `term` makes a regressor from a line of data.
-fn certified_digits(file: &str, unknowns: usize, term: fn(&[f64], usize) -> f64) -> f64 {
+type Term = fn(&[f64], usize) -> f64;
+const LONGLEY: Term = |line, j| if j == 0 { 1.0 } else { line[j] };
+const FILIP: Term = |line, j| line[1].powf(j as f64);
+
+/// The regressors, the responses, and NIST's certified coefficients. `term` makes a regressor from a line of data.
+fn regression(file: &str, unknowns: usize, term: Term) -> (Array2<f64>, Array1<f64>, Vec<f64>) {
     let text = text(file);
     let lines = Vec::from_iter(
         text.lines()
@@ -78,18 +82,44 @@ fn certified_digits(file: &str, unknowns: usize, term: fn(&[f64], usize) -> f64)
     );
     let data = Vec::from_iter(lines[60..].iter().filter(|line| !line.is_empty()));
     let a = Array2::from_shape_fn((data.len(), unknowns), |(i, j)| term(data[i], j));
-    let x = a.lstsq(&Array1::from_iter(data.iter().map(|line| line[0]))).unwrap();
-    let digits = x.iter().zip(&lines[30..]).map(|(got, certified)| -(got / certified[0] - 1.0).abs().log10());
+    (
+        a,
+        data.iter().map(|line| line[0]).collect(),
+        lines[30..][..unknowns].iter().map(|line| line[0]).collect(),
+    )
+}
+
+/// The fewest digits that a coefficient shares with NIST's.
+fn certified_digits(file: &str, unknowns: usize, term: Term) -> f64 {
+    let (a, b, certified) = regression(file, unknowns, term);
+    let x = a.lstsq(&b).unwrap();
+    let digits = x.iter().zip(certified).map(|(got, certified)| -(got / certified - 1.0).abs().log10());
     digits.min_by(f64::total_cmp).unwrap()
 }
 
 #[test]
 #[ignore = "needs the public test matrices"]
 fn certified_regressions() {
-    let longley = certified_digits("Longley.dat", 7, |line, j| if j == 0 { 1.0 } else { line[j] });
-    let filip = certified_digits("Filip.dat", 11, |line, j| line[1].powf(j as f64));
+    let longley = certified_digits("Longley.dat", 7, LONGLEY);
+    let filip = certified_digits("Filip.dat", 11, FILIP);
     println!("certified digits: Longley {longley:.1}, Filip {filip:.1}");
     assert!(longley >= 10.0 && filip >= 7.0, "{longley} and {filip}");
+}
+
+/// The upper bidiagonal matrix with the two diagonals of a file of the STCollection.
+fn bidiagonal(name: &str) -> Array2<f64> {
+    let text = text(&format!("{name}.dat")).replace('D', "E");
+    let numbers = Vec::from_iter(text.split_whitespace().map(|word| word.parse::<f64>().unwrap()));
+    let n = numbers[0] as usize;
+    Array2::from_shape_fn(
+        (n, n),
+        |(i, j)| if (i..=i + 1).contains(&j) { numbers[2 + 2 * i + j] } else { 0.0 },
+    )
+}
+
+fn rotation(order: usize, seed: u64) -> Array2<f64> {
+    let random = DeviceArray::<f64, Ix2>::random_normal((order, order), seed, &device()).unwrap();
+    random.qr_factor().unwrap().thin_q().unwrap().to_host().unwrap()
 }
 
 #[test]
@@ -104,22 +134,48 @@ fn tridiagonal_matrices_that_have_troubled_lapack() {
         "T_bug414",
         "T_bug999_stemr",
     ] {
-        let text = text(&format!("{name}.dat")).replace('D', "E");
-        let numbers = Vec::from_iter(text.split_whitespace().map(|word| word.parse::<f64>().unwrap()));
-        let n = numbers[0] as usize;
-        let t = eigh::tridiagonal(n, |i| numbers[2 + 3 * i], |i| numbers[3 + 3 * i]);
-        let t = t.mapv(|entry| entry.re);
-        let q = Array2::from_shape_fn((n, n), {
-            let mut source = Source::<f64>::new(131);
-            move |_| source.scalar().re
-        });
-        let q = q.qr_factor().unwrap().thin_q().unwrap();
+        let upper = bidiagonal(name);
+        let (t, q) = (&upper + &upper.t() - Array2::from_diag(&upper.diag()), rotation(upper.nrows(), 1));
         let rotated = q.matmul(&t).unwrap().matmul(&q.t()).unwrap();
         for a in [t, (&rotated + &rotated.t()) / 2.0] {
             eigh::assert_on_device(&a, name);
             eigh::assert_on_device(&a.mapv(|entry| entry as f32), name);
         }
     }
+}
+
+/// They are small, so each is also repeated along a diagonal, which takes it through divide and conquer.
+#[test]
+#[ignore = "needs the public test matrices"]
+fn bidiagonal_matrices_that_have_troubled_lapack() {
+    for name in ["B_12_splits_a", "B_16_smallsv", "B_20_graded", "B_bug414", "B_glued_09c"] {
+        for copies in [1, 9] {
+            let b = ndarray::linalg::kron(&Array2::eye(copies), &bidiagonal(name));
+            let rotated = rotation(b.nrows(), 2).dot(&b).dot(&rotation(b.nrows(), 3));
+            for a in [b.t().to_owned(), b, rotated] {
+                svd::check::<f64>(&widen(&a), (name, copies));
+                svd::check::<f32>(&widen(&a), (name, copies));
+            }
+        }
+    }
+}
+
+/// The references are rounded to two digits, and the smallest value is known only to a roundoff of the largest.
+#[test]
+#[ignore = "needs the public test matrices"]
+fn condition_numbers() {
+    fn check<A: Scalar>(a: &Array2<A>, name: &str, expected: f64) {
+        let found = svd::assert_on_device(a, name).condition_number().unwrap();
+        let (rounding, uncertainty) =
+            (0.05 * 10_f64.powf(expected.log10().floor()), expected.powi(2) * A::ROUNDOFF);
+        assert!((found - expected).abs() <= rounding + uncertainty, "{name}: {found:e}");
+    }
+    for (file, expected) in [("494_bus.mtx", 2.4e6), ("west0479.mtx", 3.3e11), ("illc1033.mtx", 1.9e4)] {
+        check(&matrix::<f64>(file), file, expected);
+    }
+    check(&matrix::<Complex64>("mhd1280b.mtx"), "mhd1280b", 4.8e12);
+    check(&regression("Longley.dat", 7, LONGLEY).0, "Longley", 4.9e9);
+    check(&regression("Filip.dat", 11, FILIP).0, "Filip", 1.8e15);
 }
 
 #[test]

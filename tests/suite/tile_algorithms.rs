@@ -193,6 +193,7 @@ fn the_largest_tiles() {
 fn each_kernel_once() {
     crate::expressions::each_kernel_once();
     crate::eigh::each_kernel_once();
+    crate::svd::each_kernel_once();
     let mut source = Source::<f64>::new(126);
     for (n, layout) in [
         (6, Layout::ColumnMajor),

@@ -8,6 +8,7 @@ mod mixed;
 mod moving;
 mod small;
 mod solvers;
+mod svd;
 mod vendor;
 
 use anyhow::Result;
@@ -29,6 +30,7 @@ pub fn run(table: &Table) -> Result<()> {
             small::run(table, &gpu)?;
             solvers::run(table, &gpu)?;
             eigh::run(table, &gpu)?;
+            svd::run(table, &gpu)?;
             mixed::run(table, &gpu)
         }
         Err(missing) => {

@@ -11,7 +11,7 @@ use std::fmt;
 use std::ops::Range;
 
 pub(crate) use memory::{advise_huge_pages, allocate_zeroed, try_collect, try_collect_in_parallel};
-use ops::eigen::{chase, diamonds, merge, small};
+use ops::eigen::{chase, diamonds, jacobi, merge, small};
 use ops::*;
 use runtime::*;
 pub(crate) use threads::join;
@@ -22,9 +22,9 @@ pub(super) use {convert::STREAMING_BYTES, elementwise::copy_serially, threads::m
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, BadPivot, Blas, Budget, Coefficient, Diamonds, Elementwise, GpuInfo, LeafSizes, Mask,
-    MatMut, MatRef, Memory, Merge, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce, RowSwaps,
-    Scales, Scheduling, Spectral, Splitting, StripWork, Task, Tiling, Triangular, View, ViewMut,
+    Auxiliary, Backend, BadPivot, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise, GpuInfo,
+    LeafSizes, Mask, MatMut, MatRef, Memory, Merge, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce,
+    RowSwaps, Scales, Scheduling, Spectral, Splitting, StripWork, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::tuning::cpu as tuning;
 use crate::types::element::DType;
@@ -321,9 +321,20 @@ impl Spectral for Cpu {
         Ok(())
     }
 
-    fn chase_bulges(&self, mut tridiagonal: MatMut, a: MatMut, with_reflectors: bool) -> Result<()> {
+    fn small_svd(&self, values: MatMut, a: MatMut, right: Option<MatMut>) -> Result<()> {
+        for_number!(a.dtype(), jacobi::svd(values, a, right));
+        Ok(())
+    }
+
+    fn chase_bulges(&self, mut diagonals: MatMut, a: MatMut, mut bulges: Bulges) -> Result<()> {
         one_by_one(a, |a, member| {
-            for_number!(a.dtype(), chase::chase(member.of(tridiagonal.view_mut()), a, with_reflectors))
+            let bulges = match &mut bulges {
+                &mut Bulges::Hermitian { keeps_reflectors } => Bulges::Hermitian { keeps_reflectors },
+                Bulges::Lower { reflectors } => {
+                    Bulges::Lower { reflectors: reflectors.as_mut().map(|all| member.of(all.view_mut())) }
+                }
+            };
+            for_number!(a.dtype(), chase::chase(member.of(diagonals.view_mut()), a, bulges))
         })
     }
 
@@ -359,7 +370,7 @@ impl Spectral for Cpu {
     }
 
     fn diamond_tile(&self, _order: usize) -> usize {
-        crate::tuning::knob("K_TILE", tuning::DIAMOND_TILE)
+        tuning::DIAMOND_TILE
     }
 }
 
@@ -386,12 +397,19 @@ impl Scheduling for Cpu {
     }
 
     fn in_strips(&self, head: Option<MatMut>, c: MatMut, depth: usize, work: StripWork) -> Result<()> {
-        match blas::tasks_for(c.rows(), c.cols(), depth) {
-            // With too few columns for every thread, the products are shared out instead.
-            tasks if tasks == 1 || c.batch_size() > 1 || c.cols() < tasks * tuning::LEAST_STRIP => {
-                work(head, c)
-            }
-            tasks => blas::share_columns(head, c, tasks, &|head, c| threads::alone(|| work(head, c))),
+        let mut tasks = if c.batch_size() > 1 { 1 } else { blas::tasks_for(c.rows(), c.cols(), depth) };
+        // With too few columns for every thread, the products are shared out instead, unless they are too short for that.
+        if c.cols() < tasks * tuning::LEAST_STRIP {
+            tasks = if c.rows() <= tuning::TRIANGLE_LEAF {
+                tasks.min(2 * c.cols() / tuning::LEAST_STRIP)
+            } else {
+                1
+            };
+        }
+        if tasks < 2 {
+            work(head, c)
+        } else {
+            blas::share_columns(head, c, tasks, &|head, c| threads::alone(|| work(head, c)))
         }
     }
 }

@@ -17,9 +17,10 @@ use runtime::context::Context;
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, BadPivot, Blas, Budget, Coefficient, Diamonds, Elementwise, GpuInfo, LeafSizes, Mask,
-    MatMut, MatRef, Memory, Merge, ONE, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce, RowSwaps,
-    Scales, Scheduling, Spectral, Splitting, Sweeps, Task, Tiling, Triangular, View, ViewMut, ZERO,
+    Auxiliary, Backend, BadPivot, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise, GpuInfo,
+    LeafSizes, Mask, MatMut, MatRef, Memory, Merge, ONE, PanelMethod, Panels, Pivoting, RankUpdate, Rates,
+    Reduce, RowSwaps, Scales, Scheduling, Spectral, Splitting, Sweeps, Task, Tiling, Triangular, View,
+    ViewMut, ZERO,
 };
 use crate::tuning::gpu as tuning;
 use crate::types::element::{DType, HasDType};
@@ -285,8 +286,12 @@ impl Spectral for Gpu {
         eigen::small::eigh(self, values, a, with_vectors)
     }
 
-    fn chase_bulges(&self, tridiagonal: MatMut, a: MatMut, with_reflectors: bool) -> Result<()> {
-        eigen::chase::chase(self, tridiagonal, a, with_reflectors)
+    fn small_svd(&self, values: MatMut, a: MatMut, right: Option<MatMut>) -> Result<()> {
+        eigen::small::svd(self, values, a, right)
+    }
+
+    fn chase_bulges(&self, diagonals: MatMut, a: MatMut, bulges: Bulges) -> Result<()> {
+        eigen::chase::chase(self, diagonals, a, bulges)
     }
 
     fn multiply_diamonds(
@@ -304,7 +309,7 @@ impl Spectral for Gpu {
     }
 
     fn diamond_tile(&self, order: usize) -> usize {
-        crate::tuning::knob("K_TILE", tuning::diamond_tile(order))
+        tuning::diamond_tile(order)
     }
 }
 

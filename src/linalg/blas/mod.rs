@@ -6,7 +6,7 @@ pub(crate) mod hermitian;
 pub(crate) use f16::GemmPrecision;
 
 use super::{halve, leaf_sizes};
-use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, Triangular, ZERO};
+use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, Triangular, Workspace, ZERO};
 use crate::{Op, Result, Triangle};
 
 /// `c ← β c` under `mask`. Zero overwrites without reading.
@@ -36,6 +36,12 @@ pub(crate) fn gemm(c: MatMut, alpha: Coefficient, a: MatRef, b: MatRef, beta: Co
         return scale(c, Mask::ALL, beta);
     }
     c.backend().gemm(c, alpha, a, b, beta)
+}
+
+/// `a b`, in a new column-major matrix.
+pub(crate) fn product(a: MatRef, b: MatRef) -> Result<Workspace> {
+    let mut c = a.column_major_workspace(a.rows(), b.cols())?;
+    gemm(c.view_mut(), ONE, a, b, ZERO).map(|()| c)
 }
 
 /// `b ← α a b`.

@@ -18,10 +18,7 @@ use crate::{Op, Result};
 /// `P = [V₁ Y₁ V₂ Y₂ …]` and `Q = [Y₁ V₁ Y₂ V₂ …]`.
 pub(crate) fn reduce(mut a: MatMut, mut t: MatMut) -> Result<()> {
     let (n, (bandwidth, count)) = (a.rows(), t.shape());
-    let width = crate::tuning::knob("K_DEFER", deferred_columns(n))
-        .min(count)
-        .max(1)
-        .next_multiple_of(bandwidth.max(1));
+    let width = deferred_columns(n).min(count).max(1).next_multiple_of(bandwidth.max(1));
     let [mut p, mut q] = [a.column_major_workspace(n, 2 * width)?, a.column_major_workspace(n, 2 * width)?];
     let [mut vt, mut inner] =
         [a.column_major_workspace(n, bandwidth)?, a.column_major_workspace(2 * width, bandwidth)?];
@@ -66,7 +63,7 @@ pub(crate) fn reduce(mut a: MatMut, mut t: MatMut) -> Result<()> {
 }
 
 /// A panel that one launch can take is left to it, since QR by products would wait for the host at each.
-fn factor_panel(panel: MatMut, t: MatMut) -> Result<()> {
+pub(crate) fn factor_panel(panel: MatMut, t: MatMut) -> Result<()> {
     let (backend, cols) = (panel.backend(), panel.cols());
     match cols <= panel.rows().min(backend.widest_panel(panel.view(), PanelMethod::Qr)) {
         true => backend.qr_panel(panel, t),

@@ -10,7 +10,7 @@ use crate::linalg::pieces;
 use crate::tuning::algo::DIAMOND_BYTES;
 
 /// `z ← Q z`, for the `Q` whose `reflectors` a chase has left.
-pub(super) fn apply(mut z: MatMut, reflectors: MatRef) -> Result<()> {
+pub(crate) fn apply(mut z: MatMut, reflectors: MatRef) -> Result<()> {
     let (order, backend) = (z.rows(), z.backend());
     let diamonds = Diamonds { order, tile: backend.diamond_tile(order) };
     let (tile, width) = (diamonds.tile, diamonds.tile * diamonds.widest());

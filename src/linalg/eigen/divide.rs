@@ -15,7 +15,7 @@ use crate::linalg::entrywise::{map, reduced_to, update};
 use crate::types::element::HasDType;
 
 /// Writes all the `values`, and the `vectors` from the `first` on. The matrix is larger than one leaf.
-pub(super) fn eigh(mut values: MatMut, mut vectors: MatMut, first: usize, tridiagonal: MatRef) -> Result<()> {
+pub(crate) fn eigh(mut values: MatMut, mut vectors: MatMut, first: usize, tridiagonal: MatRef) -> Result<()> {
     let (n, backend, real) = (tridiagonal.rows(), tridiagonal.backend(), vectors.dtype().part());
     let leaf = n.div_ceil(n.div_ceil(BANDWIDTH).next_power_of_two());
     let (mut known, leaves) = solve_leaves(tridiagonal, leaf)?;

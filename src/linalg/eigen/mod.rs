@@ -10,8 +10,8 @@
 
 pub(crate) mod band;
 mod block_diagonal;
-mod diamonds;
-mod divide;
+pub(super) mod diamonds;
+pub(super) mod divide;
 mod problem;
 
-pub(crate) use problem::{Eigenpairs, Status, eigh, generalized_eigh, recompose};
+pub(crate) use problem::{Eigenpairs, eigh, generalized_eigh};

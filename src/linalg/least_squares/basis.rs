@@ -4,11 +4,11 @@
 //! stay large beside each other, and those are eliminated from the rest by one block reflector.
 
 use super::Tolerances;
-use super::owned_qr::OwnedQr;
 use super::scaling::lengths;
 use crate::Result;
 use crate::backend::{MatMut, MatRef, RowSwaps};
 use crate::linalg::lu::laswp;
+use crate::linalg::qr::OwnedQr;
 use crate::tuning::algo::PIVOT_BLOCK;
 
 /// A pivot may be this share of the largest.

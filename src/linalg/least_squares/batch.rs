@@ -1,6 +1,5 @@
 //! Least squares for a batch. The members that plainly have full rank are solved together, and the rest one by one.
 
-use super::owned_qr::OwnedQr;
 use super::{MODEST_CONDITION, Tolerances, residuals};
 use crate::backend::fused::{Binary, Unary};
 use crate::backend::{Mask, MatMut, MatRef, Workspace, ZERO};
@@ -8,6 +7,7 @@ use crate::formula::{Reduction, Value};
 use crate::linalg::blas::scale;
 use crate::linalg::entrywise::Arg::{Of, Scalar};
 use crate::linalg::entrywise::{map, reduced_to, total, update};
+use crate::linalg::qr::OwnedQr;
 use crate::linalg::solve::Condition;
 use crate::types::element::HasDType;
 use crate::{Op, Result};

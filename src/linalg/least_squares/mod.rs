@@ -6,19 +6,18 @@
 
 mod basis;
 mod batch;
-mod owned_qr;
 mod rank;
 mod scaling;
 mod shortest;
 mod stream;
 
+use super::qr::OwnedQr;
 pub(crate) use batch::solve_batch;
-use owned_qr::OwnedQr;
 use rank::{Reduced, reduce};
 use scaling::{Exponents, lengths};
 pub(crate) use stream::Stream;
 
-use super::blas::{geadd, gemm, scale};
+use super::blas::{geadd, gemm, product, scale};
 use crate::backend::{Mask, MatMut, MatRef, ONE, Workspace, ZERO};
 use crate::{Op, Result};
 
@@ -140,9 +139,4 @@ pub(crate) fn residual_norms(a: MatRef, x: MatRef, b: MatRef) -> Result<Vec<f64>
     scale(b.view_mut(), Mask::ALL, ONE * shrink)?;
     let pairs = norms.into_iter().zip(lengths(residuals(a, x.view(), b.view())?.view())?);
     Ok(Vec::from_iter(pairs.map(|(norm, shrunk)| if norm.is_finite() { norm } else { shrunk / shrink })))
-}
-
-fn product(a: MatRef, b: MatRef) -> Result<Workspace> {
-    let mut c = a.column_major_workspace(a.rows(), b.cols())?;
-    gemm(c.view_mut(), ONE, a, b, ZERO).map(|()| c)
 }

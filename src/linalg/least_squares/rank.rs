@@ -7,10 +7,10 @@
 //! QR's error in each of its columns is relative to that column. So a null direction comes out at the size
 //! of the entries' own rounding, whatever QR's long sums have added to `R`.
 
-use super::owned_qr::OwnedQr;
 use super::{Tolerances, product};
 use crate::backend::{Coefficient, MatRef, ONE, Workspace};
 use crate::linalg::blas::gemm;
+use crate::linalg::qr::OwnedQr;
 use crate::{Op, Result};
 
 pub(super) enum Reduced {

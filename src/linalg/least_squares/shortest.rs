@@ -9,12 +9,12 @@
 
 use super::Tolerances;
 use super::basis::choose_basis;
-use super::owned_qr::OwnedQr;
 use super::scaling::{Exponents, lengths, scale_lines};
 use crate::backend::{Mask, MatRef, ONE, RowSwaps, Workspace, ZERO};
 use crate::linalg::blas::{gemm, scale, set_identity, trsm};
 use crate::linalg::cholesky::inverse::trtri;
 use crate::linalg::lu::laswp;
+use crate::linalg::qr::OwnedQr;
 use crate::{Op, Result, UnitDiag};
 
 /// Units within this factor of each other cost LQ too few digits to matter.

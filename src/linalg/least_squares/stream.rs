@@ -6,12 +6,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::owned_qr::OwnedQr;
 use super::scaling::Exponents;
 use super::{Tolerances, residual_norms, solve_within};
 use crate::backend::{Backend, BadPivot, Mask, MatMut, MatRef, ONE, Reduce, Workspace, ZERO};
 use crate::linalg::blas::{scale, trsm};
 use crate::linalg::condition::reciprocal_condition;
+use crate::linalg::qr::OwnedQr;
 use crate::linalg::qr::{QrFactors, take_rows};
 use crate::linalg::reduce::{find_on_diagonal, reduce_into, reduced};
 use crate::linalg::solve::Unitary;

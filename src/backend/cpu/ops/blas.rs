@@ -48,9 +48,7 @@ pub(crate) fn tasks_for(m: usize, n: usize, k: usize) -> usize {
 fn pieces_for(m: usize, n: usize, k: usize, threads: usize) -> usize {
     let tasks = tasks_for(m, n, k).min(threads);
     let share = m * n / tasks / PIECES_PER_THREAD;
-    let large = tasks > 1
-        && share >= crate::tuning::knob("K_LP", LEAST_PIECE)
-        && share.saturating_mul(k) >= TASK_PRODUCTS;
+    let large = tasks > 1 && share >= LEAST_PIECE && share.saturating_mul(k) >= TASK_PRODUCTS;
     if large { tasks * PIECES_PER_THREAD } else { tasks }
 }
 

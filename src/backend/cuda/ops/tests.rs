@@ -103,8 +103,10 @@ impl Catalogue {
     }
 
     fn add_linear_algebra(&mut self, dtype: DType) {
-        self.add(eigen::small::kernel(dtype));
-        self.add(eigen::chase::kernel(dtype));
+        self.add(eigen::small::eigh_kernel(dtype));
+        self.add(eigen::small::svd_kernel(dtype));
+        self.add(eigen::chase::kernel(dtype, false));
+        self.add(eigen::chase::kernel(dtype, true));
         self.add(eigen::diamonds::kernel(dtype));
         self.add(combine::kernel(dtype, false));
         self.add(combine::kernel(dtype, true));

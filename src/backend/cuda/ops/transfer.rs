@@ -107,13 +107,10 @@ fn share_out<D: Borrowed, H: Borrowed>(
 ) -> Result<()> {
     let threads = match device.bytes() / (2 * LEAST_PIECE_BYTES) {
         0 | 1 => 1,
-        threads => {
-            threads.min(crate::tuning::knob("K_TT", TRANSFER_THREADS)).min(rayon::current_num_threads())
-        }
+        threads => threads.min(TRANSFER_THREADS).min(rayon::current_num_threads()),
     };
     // A thread's first piece in and last piece out overlap with nothing, so it should have several.
-    let limit =
-        (device.bytes() / (4 * threads)).clamp(crate::tuning::knob("K_PB", LEAST_PIECE_BYTES), PIECE_BYTES);
+    let limit = (device.bytes() / (4 * threads)).clamp(LEAST_PIECE_BYTES, PIECE_BYTES);
     let uncut = Mutex::new(vec![(device, host)]);
     // The helper threads must queue on the caller's stream.
     let stream = gpu.current_stream();

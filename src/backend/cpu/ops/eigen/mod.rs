@@ -1,7 +1,8 @@
-//! The kernels of the Hermitian eigensolver, each for one matrix.
+//! The kernels of the Hermitian eigensolver and the SVD.
 
 pub(crate) mod chase;
 pub(crate) mod diamonds;
+pub(crate) mod jacobi;
 pub(crate) mod merge;
 mod secular;
 pub(crate) mod small;

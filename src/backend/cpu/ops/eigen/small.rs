@@ -2,7 +2,7 @@
 
 use std::iter::zip;
 
-use super::vectors::{axpy, dot, make_reflector, negligible_squares, real, subtract_two, two_sided_weights};
+use super::vectors::{axpy, dot, make_reflector, make_two_sided, negligible_squares, real, subtract_two};
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::Native;
 use crate::backend::{BANDWIDTH, MatMut};
@@ -72,8 +72,9 @@ impl<T: Native> Solver<T> {
                 continue;
             }
             w.fill(T::default());
-            zip(rest.chunks(n), &*v).for_each(|(column, &weight)| axpy(w, weight, &column[j + 1..]));
-            two_sided_weights(w, self.taus[j], v);
+            zip(rest.chunks(n), &*v)
+                .for_each(|(column, &weight)| axpy(w, self.taus[j] * weight, &column[j + 1..]));
+            make_two_sided(w, self.taus[j], v);
             for (k, column) in rest.chunks_mut(n).enumerate() {
                 subtract_two(&mut column[j + 1..], (w[k].conj_if(true), v), (v[k].conj_if(true), w));
             }

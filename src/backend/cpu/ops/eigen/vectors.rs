@@ -62,10 +62,9 @@ pub(super) fn make_reflector<T: Native>(x: &mut [T]) -> (T, f64) {
     (T::from_complex64((beta - alpha) / beta), beta)
 }
 
-/// Turns `p = A v` into the `w` for which `Hᴴ A H = A − v wᴴ − w vᴴ`, where `H = I − τ v vᴴ`.
+/// Turns `p = τ A v` into the `w` for which `Hᴴ A H = A − v wᴴ − w vᴴ`, where `H = I − τ v vᴴ`.
 #[inline(always)]
-pub(super) fn two_sided_weights<T: Native>(p: &mut [T], tau: T, v: &[T]) {
-    p.iter_mut().for_each(|entry| *entry *= tau);
+pub(super) fn make_two_sided<T: Native>(p: &mut [T], tau: T, v: &[T]) {
     let half = (tau.conj_if(true) * dot(v, p)).to_complex64().re / 2.0;
     axpy(p, real(-half), v);
 }

@@ -42,9 +42,8 @@ impl Job for Product<'_> {
         // Blocks are of even size, so that none is left too small to repay its pass over the others.
         let even =
             |len: usize, most: usize, grain: usize| len.div_ceil(len.div_ceil(most)).next_multiple_of(grain);
-        let (depth, slab_cols) =
-            (even(k, crate::tuning::knob("K_DEPTH", SLAB_DEPTH), 8), even(n, SLAB_COLUMNS, WIDTH));
-        let block_rows = even(m, crate::tuning::knob("K_SL", BLOCK_SLIVERS) * height, height);
+        let (depth, slab_cols) = (even(k, SLAB_DEPTH, 8), even(n, SLAB_COLUMNS, WIDTH));
+        let block_rows = even(m, BLOCK_SLIVERS * height, height);
         let (block, slab) =
             workspace.scalars::<V>(depth * (block_rows + slab_cols)).split_at_mut(depth * block_rows);
         // Against a single block each sliver of `b` is used once. If its columns are runs, it is packed

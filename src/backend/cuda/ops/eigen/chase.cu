@@ -1,9 +1,10 @@
-// Reduces a Hermitian band to real tridiagonal form by chasing bulges, as a systolic array.
+// Reduces a Hermitian band to tridiagonal form, or a lower one to bidiagonal, by chasing bulges in a systolic array.
 //
 // Step k of every sweep falls to the same block, which keeps its rows of the band in a window: the square B beside the
 // diagonal, and the square D on it. A step takes in a reflector from the block before, applies it to B from the right,
-// and makes the next from B's first column. That goes on to the block after, and is applied to B and D. Then the
-// window slides down by one: its first row goes to the block before, and its last comes from the block after.
+// and makes one for the left from B's first column. The next one for the right is that same one, or else is made from
+// D's first row. It goes on to the block after, and is applied to D. Then the window slides down by one: its first row
+// goes to the block before, and its last comes from the block after.
 //
 // So only vectors travel, and a sweep can follow the last after two messages.
 #include "eigen/reflection.cuh"
@@ -15,10 +16,9 @@ constexpr int WINDOW_STRIDE = 2 * B + ACROSS;
 
 template <class T>
 struct Chase {
-    Matrix<T> a;
-    Matrix<double> tridiagonal;
+    Matrix<T> a, left, right;  // the band, and where the reflectors go if they are kept
+    Matrix<double> diagonals;
     u64 steps, steps_each;  // of the first sweep, and of those, the ones that a block takes
-    u64 with_reflectors;
     T* windows;      // null if a block takes one step, and keeps its window in shared memory
     u64* mailboxes;  // zeros at first
 };
@@ -31,7 +31,7 @@ struct Mailbox {
 
 template <class T>
 struct Vectors {
-    T v[B], column[B], y[B], z[B], p[B], u[TEAM / WARP][B];
+    T v[B], column[B], y[B], z[B], p[B], u[2][TEAM / WARP][B];
 };
 
 template <class T>
@@ -40,25 +40,26 @@ T across_row(T sum) {
     return sum;
 }
 
-template <class T>
+template <bool HERMITIAN, class T>
 void chase_step(const Chase<T>& job, i64 member, int sweep, int step, T (*window)[WINDOW_STRIDE], Vectors<T>& shared) {
     const int n = job.a.rows, top = sweep + 1 + step * B, lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
     const int i = threadIdx.x / ACROSS, part = threadIdx.x % ACROSS;
     const Matrix<T> a = job.a.member(member);
-    const Matrix<double> tridiagonal = job.tridiagonal.member(member);
+    const Matrix<double> diagonals = job.diagonals.member(member);
     Mailbox<T>* mailbox = reinterpret_cast<Mailbox<T>*>(job.mailboxes) + member * job.steps + step;
 
     if (sweep == 0) {
+#pragma unroll 4
         for (int c = part; c < 2 * B; c += ACROSS) {
             const int row = top + i, col = top - B + c, lower = greater(row, col), upper = lesser(row, col);
-            const T entry = upper >= 0 && lower < n && lower - upper <= B ? a.get(lower, upper) : T{};
-            window[i][c] = row == col ? number<T>(re(entry)) : row < col ? conj(entry) : entry;
+            const T entry = upper >= 0 && lower < n && lower - upper <= B && (HERMITIAN || col <= row) ? a.get(lower, upper) : T{};
+            window[i][c] = HERMITIAN && row == col ? number<T>(re(entry)) : row < col ? conj(entry) : entry;
         }
-        if (step == 0 && threadIdx.x == 0) tridiagonal.set(0, 0, re(a.get(0, 0))), tridiagonal.set(n - 1, 1, 0);
+        if (step == 0 && threadIdx.x == 0) diagonals.set(0, 0, re(a.get(0, 0))), diagonals.set(n - 1, 1, 0);
     } else if (const int c = threadIdx.x - WARP; 0 <= c && c <= B) {
         const T entry = top + B - 1 < n ? mailbox->row[c].receive(sweep) : T{};
         window[B - 1][B - 1 + c] = entry;
-        if (0 < c && c < B) window[c - 1][2 * B - 1] = conj(entry), window[B - 1][c - 1] = T{};
+        if (0 < c && c < B) window[c - 1][2 * B - 1] = HERMITIAN ? conj(entry) : T{}, window[B - 1][c - 1] = T{};
     }
     if (warp == 0) shared.v[lane] = step > 0 ? mailbox->reflector[lane].receive(sweep + 1) : T{};
     __syncthreads();
@@ -76,57 +77,79 @@ void chase_step(const Chase<T>& job, i64 member, int sweep, int step, T (*window
     if (part == 0) shared.y[i] = y, shared.column[i] = window[i][lead] - y;
     __syncthreads();
 
-    // Every warp makes the reflector I − τ u uᴴ for itself, which is sooner done than told.
-    const auto reflection = ScaledReflection<T>::of(shared.column[0], warp_sum(lane > 0 ? squared(shared.column[lane]) : 0));
-    const T own_u = lane > 0 ? shared.column[lane] * reflection.factor : number<T>(1), stored = lane > 0 ? own_u : reflection.tau;
-    if (warp == 0 && top + B < n) mailbox[1].reflector[lane].send(stored, sweep + 1);
-    if (warp == 1 && job.with_reflectors && top + lane < n) a.set(step * B + lane, n - 1 - sweep, stored);
-    T* u = shared.u[warp];
-    u[lane] = own_u;
-    __syncwarp();
-
-    T z{}, p{};
+    // Every warp makes a reflector for itself, which is sooner done than told. Each lane brings one entry.
+    auto make_reflector = [&](T entry, T* vector, const Matrix<T>& kept, bool goes_on) {
+        const auto reflection = ScaledReflection<T>::of(from_lane(entry, 0), warp_sum(lane > 0 ? squared(entry) : 0));
+        const T own = vector[lane] = lane > 0 ? entry * reflection.factor : number<T>(1), stored = lane > 0 ? own : reflection.tau;
+        if (warp == 0 && goes_on && top + B < n) mailbox[1].reflector[lane].send(stored, sweep + 1);
+        if (warp == 1 && kept.start && top + lane < n) kept.member(member).set(step * B + lane, n - 1 - sweep, stored);
+        __syncwarp();
+        return reflection;
+    };
+    T *u = shared.u[0][warp], z{}, p{};
+    const auto left = make_reflector(shared.column[lane], u, job.left, HERMITIAN);
 #pragma unroll
     for (int t = 0; t < EACH; ++t) {
         const int c = t * ACROSS + part;
-        z = plus_product(z, conj(u[c]), window[c][i]), p = plus_product(p, d[t], u[c]);
+        z = plus_product(z, conj(u[c]), window[c][i]);
+        p = HERMITIAN ? plus_product(p, d[t], u[c]) : plus_product(p, conj(u[c]), window[c][B + i]);
     }
-    const T u_y = warp_sum(conj(own_u) * shared.y[lane]);
-    z = conj(reflection.tau) * (across_row(z) - u_y * (i > 0 ? conj(shared.v[i]) : number<T>(1)));
-    p = reflection.tau * across_row(p);
+    const T u_y = warp_sum(conj(u[lane]) * shared.y[lane]), u_i = u[i], first_row = HERMITIAN ? T{} : window[0][B + lane];
+    z = conj(left.tau) * (across_row(z) - u_y * (i > 0 ? conj(shared.v[i]) : number<T>(1)));
+    p = (HERMITIAN ? left.tau : conj(left.tau)) * across_row(p);
     if (part == 0) shared.z[i] = z, shared.p[i] = p;
     __syncthreads();
 
-    // B loses y vᴴ + u z. With w = p − ½ τ̄ (uᴴ p) u, D loses u wᴴ + w uᴴ.
-    const Real<T> half = re(conj(reflection.tau) * warp_sum(conj(own_u) * shared.p[lane])) / 2;
-    const T u_i = u[i], w_i = p - u_i * half;
+    if constexpr (HERMITIAN) {
+        // With w = p − ½ τ̄ (uᴴ p) u, D loses u wᴴ + w uᴴ.
+        const Real<T> half = re(conj(left.tau) * warp_sum(conj(u[lane]) * shared.p[lane])) / 2;
+#pragma unroll
+        for (int t = 0; t < EACH; ++t) {
+            const int c = t * ACROSS + part;
+            d[t] = plus_product(plus_product(d[t], -u_i, conj(shared.p[c] - u[c] * half)), u_i * half - p, conj(u[c]));
+            if (c == i) d[t] = number<T>(re(d[t]));
+        }
+    } else {
+        // D loses u p, and then its product with the reflector I − τ w wᴴ that clears its first row.
+        T *w = shared.u[1][warp], q{};
+        const auto right = make_reflector(conj(first_row - shared.p[lane]), w, job.right, true);
+#pragma unroll
+        for (int t = 0; t < EACH; ++t) {
+            d[t] = plus_product(d[t], -u_i, shared.p[t * ACROSS + part]);
+            q = plus_product(q, d[t], w[t * ACROSS + part]);
+        }
+        q = right.tau * across_row(q);
+#pragma unroll
+        for (int t = 0; t < EACH; ++t) d[t] = i == 0 ? number<T>(right.beta) : plus_product(d[t], -q, conj(w[t * ACROSS + part]));
+    }
+
+    // B loses y vᴴ + u z. Of the first row of D, only the corner is looked at again.
 #pragma unroll
     for (int t = 0; t < EACH; ++t) {
         const int c = t * ACROSS + part;
-        b[t] = c == lead ? number<T>(i == 0 ? reflection.beta : 0) : plus_product(plus_product(b[t], -y, conj(v[t])), -u_i, shared.z[c]);
-        d[t] = plus_product(plus_product(d[t], -u_i, conj(shared.p[c] - u[c] * half)), -w_i, conj(u[c]));
-        if (c == i) d[t] = number<T>(re(d[t]));
+        b[t] = c == lead ? number<T>(i == 0 ? left.beta : 0) : plus_product(plus_product(b[t], -y, conj(v[t])), -u_i, shared.z[c]);
         if (i > 0 && c > 0) window[i - 1][c - 1] = b[t];
         if (i > 0) window[i - 1][B - 1 + c] = d[t];
         if (i == 0 && step > 0) mailbox[-1].row[c].send(b[t], sweep + 1);
     }
     if (threadIdx.x == 0 && step > 0) mailbox[-1].row[B].send(d[0], sweep + 1);
-    if (threadIdx.x == 0 && step == 0) tridiagonal.set(sweep + 1, 0, re(d[0])), tridiagonal.set(sweep, 1, reflection.beta);
+    if (threadIdx.x == 0 && step == 0) diagonals.set(sweep + 1, 0, re(d[0])), diagonals.set(sweep, 1, left.beta);
     __syncthreads();
 }
 
-template <class T>
-__global__ __launch_bounds__(TEAM) void chase_bulges(const Chase<T> job) {
+// With four blocks to a multiprocessor, an H100 has one for each step up to order 16,896.
+template <class T, bool HERMITIAN>
+__global__ __launch_bounds__(TEAM, sizeof(T) > 8 ? 2 : 4) void chase_bulges(const Chase<T> job) {
     __shared__ Vectors<T> shared;
     const int n = job.a.rows, blocks = (job.steps + job.steps_each - 1) / job.steps_each;
     const int member = blockIdx.x / blocks, first = blockIdx.x % blocks * job.steps_each, end = first + job.steps_each;
     using Window = T(*)[WINDOW_STRIDE];
     for (int sweep = 0; sweep + 1 + first * B < n; ++sweep) {
         if (!job.windows) {
-            chase_step(job, member, sweep, first, reinterpret_cast<Window>(dynamic_shared<T>()), shared);
+            chase_step<HERMITIAN>(job, member, sweep, first, reinterpret_cast<Window>(dynamic_shared<T>()), shared);
             continue;
         }
         for (int step = first; step < end && sweep + 1 + step * B < n; ++step)
-            chase_step(job, member, sweep, step, reinterpret_cast<Window>(job.windows) + (member * job.steps + step) * B, shared);
+            chase_step<HERMITIAN>(job, member, sweep, step, reinterpret_cast<Window>(job.windows) + (member * job.steps + step) * B, shared);
     }
 }

@@ -1,14 +1,14 @@
-//! The second stage of a reduction to tridiagonal form.
+//! The second stage of a reduction to tridiagonal or bidiagonal form.
 
 use crate::Result;
 use crate::backend::cuda::gpu::Gpu;
-use crate::backend::cuda::jit::kernel::Argument::Type;
+use crate::backend::cuda::jit::kernel::Argument::{Bool, Type};
 use crate::backend::cuda::jit::kernel::{Kernel, mirror};
 use crate::backend::cuda::jit::launch::{Grid, LaunchMode};
 use crate::backend::cuda::ops::fill::filled;
 use crate::backend::cuda::ops::matrix::DeviceMatrix;
 use crate::backend::cuda::ops::source::source;
-use crate::backend::{BANDWIDTH, Buffer, MatMut};
+use crate::backend::{BANDWIDTH, Buffer, Bulges, MatMut, MatRef};
 use crate::types::element::{DType, HasDType};
 
 /// `TEAM` in chase.cu.
@@ -22,31 +22,34 @@ mirror! {
     /// `Chase` in chase.cu.
     pub(crate) struct Chase {
         a: DeviceMatrix,
-        tridiagonal: DeviceMatrix,
+        left: DeviceMatrix,
+        right: DeviceMatrix,
+        diagonals: DeviceMatrix,
         steps: usize,
         steps_each: usize,
-        with_reflectors: usize,
         windows: *mut u8,
         mailboxes: *mut u8,
     }
 }
 
-pub(crate) fn kernel(dtype: DType) -> Kernel<Chase> {
-    Kernel::new(source!("chase.cu"), "chase_bulges<{}>", [Type(dtype)])
+pub(crate) fn kernel(dtype: DType, is_hermitian: bool) -> Kernel<Chase> {
+    Kernel::new(source!("chase.cu"), "chase_bulges<{}, {}>", [Type(dtype), Bool(is_hermitian)])
 }
 
 /// The blocks of a member wait for each other, so a launch takes only as many members as the card holds at once. If it
 /// cannot hold even one, each block takes several steps, and their windows stay in global memory.
-pub(crate) fn chase(gpu: &Gpu, mut tridiagonal: MatMut, mut a: MatMut, with_reflectors: bool) -> Result<()> {
-    let (n, dtype, batch_size) = (a.rows(), a.dtype(), a.batch_size());
+pub(crate) fn chase(gpu: &Gpu, diagonals: MatMut, a: MatMut, bulges: Bulges) -> Result<()> {
+    let (n, dtype, batch_size, is_hermitian) =
+        (a.rows(), a.dtype(), a.batch_size(), matches!(bulges, Bulges::Hermitian { .. }));
     assert!(
         n == a.cols()
-            && (tridiagonal.shape(), tridiagonal.batch_size(), tridiagonal.dtype())
+            && (diagonals.shape(), diagonals.batch_size(), diagonals.dtype())
                 == ((n, 2), batch_size, f64::DTYPE)
     );
+    let [left, right] = bulges.destinations(&a);
     let (steps, window_bytes) = ((n - 1).div_ceil(BANDWIDTH), WINDOW_ENTRIES * dtype.size());
     let grid = Grid { blocks: 1, threads: TEAM, shared_bytes: window_bytes, mode: LaunchMode::Cooperative };
-    let resident = gpu.jit.resident_blocks(gpu, &kernel(dtype), grid)?;
+    let resident = gpu.jit.resident_blocks(gpu, &kernel(dtype, is_hermitian), grid)?;
     let steps_each = steps.div_ceil(resident);
     let blocks_each = steps.div_ceil(steps_each);
     let together = batch_size.div_ceil(batch_size.div_ceil(resident / blocks_each));
@@ -56,16 +59,26 @@ pub(crate) fn chase(gpu: &Gpu, mut tridiagonal: MatMut, mut a: MatMut, with_refl
     (0..batch_size).step_by(together).try_for_each(|first| {
         let members = first..batch_size.min(first + together);
         let mailboxes = filled(gpu, members.len() * steps * MAILBOX_ENTRIES * dtype.size(), 0)?;
+        let part = |all: Option<MatRef>| {
+            all.map_or(DeviceMatrix::NONE, |all| (&all.members(members.clone())).into())
+        };
         let job = Chase {
-            a: (&a.view_mut().members(members.clone())).into(),
-            tridiagonal: (&tridiagonal.view_mut().members(members.clone())).into(),
+            a: part(Some(a.view())),
+            left: part(left),
+            right: part(right),
+            diagonals: part(Some(diagonals.view())),
             steps,
             steps_each,
-            with_reflectors: with_reflectors.into(),
             windows: if steps_each > 1 { windows.start() } else { std::ptr::null_mut() },
             mailboxes: mailboxes.start(),
         };
         // SAFETY: each step of each member has a window and a mailbox, and sends only to steps that there are.
-        unsafe { gpu.launch(kernel(dtype), Grid { blocks: members.len() * blocks_each, ..grid }, &job) }
+        unsafe {
+            gpu.launch(
+                kernel(dtype, is_hermitian),
+                Grid { blocks: members.len() * blocks_each, ..grid },
+                &job,
+            )
+        }
     })
 }

@@ -1,4 +1,4 @@
-//! The kernels of the Hermitian eigensolver.
+//! The kernels of the Hermitian eigensolver and the SVD.
 
 pub(crate) mod chase;
 pub(crate) mod diamonds;

@@ -1,4 +1,4 @@
-//! Eigenproblems that fit in shared memory.
+//! Eigenproblems and SVDs that fit in shared memory.
 
 use crate::Result;
 use crate::backend::cuda::gpu::Gpu;
@@ -8,13 +8,14 @@ use crate::backend::cuda::jit::launch::{Grid, WARP};
 use crate::backend::cuda::ops::matrix::DeviceMatrix;
 use crate::backend::cuda::ops::source::source;
 use crate::backend::{BANDWIDTH, MatMut};
-use crate::tuning::gpu::eigh_team;
+use crate::tuning::gpu::small_team;
 use crate::types::element::{DType, HasDType};
 
 mirror! {
-    /// `SmallEigh` in small.cu.
-    pub(crate) struct SmallEigh {
+    /// `SmallBatch` in team.cuh.
+    pub(crate) struct SmallBatch {
         a: DeviceMatrix,
+        right: DeviceMatrix,
         values: DeviceMatrix,
         batch_size: usize,
         team: usize,
@@ -23,24 +24,57 @@ mirror! {
     }
 }
 
-pub(crate) fn kernel(dtype: DType) -> Kernel<SmallEigh> {
+pub(crate) fn eigh_kernel(dtype: DType) -> Kernel<SmallBatch> {
     Kernel::new(source!("small.cu"), "small_eigh<{}>", [Type(dtype)])
 }
 
-pub(crate) fn eigh(gpu: &Gpu, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()> {
+pub(crate) fn svd_kernel(dtype: DType) -> Kernel<SmallBatch> {
+    Kernel::new(source!("jacobi.cu"), "small_svd<{}>", [Type(dtype)])
+}
+
+/// A job whose members each keep this many `squares` in shared memory, and four vectors.
+fn plan(values: &MatMut, a: &MatMut, squares: usize) -> (SmallBatch, Grid) {
     let (n, batch_size) = (a.rows(), a.batch_size());
     assert!(
         n == a.cols()
             && n <= BANDWIDTH
             && (values.shape(), values.batch_size(), values.dtype()) == ((n, 1), batch_size, f64::DTYPE)
     );
-    // The matrix and four vectors, made odd so that the members of a warp meet different banks.
-    let (team, entries_each) = (eigh_team(n), (n * (n | 1) + 4 * n) | 1);
-    let (threads, with_vectors) = (2 * WARP, with_vectors.into());
-    let shared_bytes = threads / team * entries_each * a.dtype().size();
-    let job =
-        SmallEigh { a: (&a).into(), values: (&values).into(), batch_size, team, entries_each, with_vectors };
-    let grid = Grid { threads, shared_bytes, ..Grid::new((batch_size * team).div_ceil(threads)) };
+    // An odd size spreads the members of a warp over the banks.
+    let (team, entries_each) = (small_team(n), (squares * n * (n | 1) + 4 * n) | 1);
+    let grid = Grid {
+        threads: WARP,
+        shared_bytes: WARP / team * entries_each * a.dtype().size(),
+        ..Grid::new(batch_size.div_ceil(WARP / team))
+    };
+    (
+        SmallBatch {
+            a: a.into(),
+            right: DeviceMatrix::NONE,
+            values: values.into(),
+            batch_size,
+            team,
+            entries_each,
+            with_vectors: 0,
+        },
+        grid,
+    )
+}
+
+pub(crate) fn eigh(gpu: &Gpu, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()> {
+    let (job, grid) = plan(&values, &a, 1);
     // SAFETY: each member has its team and its shared memory, and a rank is below the order.
-    unsafe { gpu.launch(kernel(a.dtype()), grid, &job) }
+    unsafe {
+        gpu.launch(eigh_kernel(a.dtype()), grid, &SmallBatch { with_vectors: with_vectors.into(), ..job })
+    }
+}
+
+pub(crate) fn svd(gpu: &Gpu, values: MatMut, a: MatMut, right: Option<MatMut>) -> Result<()> {
+    let (mut job, grid) = plan(&values, &a, 2);
+    if let Some(right) = &right {
+        assert!((right.shape(), right.batch_size(), right.dtype()) == (a.shape(), a.batch_size(), a.dtype()));
+        (job.right, job.with_vectors) = (right.into(), 1);
+    }
+    // SAFETY: each member has its team and its shared memory. No length is NaN, so their ranks are a permutation.
+    unsafe { gpu.launch(svd_kernel(a.dtype()), grid, &job) }
 }

@@ -3,12 +3,14 @@
 use crate::backend::{Coefficient, Mask, MatMut, MatRef, Workspace};
 use crate::linalg::blas::GemmPrecision;
 use crate::linalg::condition::reciprocal_condition;
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::update;
 use crate::linalg::qr::{self, Elimination, QrFactors};
 use crate::linalg::solve::{Solve, Unitary};
 use crate::linalg::tiling;
 use crate::{Op, Result};
 
-pub(super) struct OwnedQr {
+pub(crate) struct OwnedQr {
     a: Workspace,
     t: Workspace,
 }
@@ -38,6 +40,17 @@ impl OwnedQr {
     pub fn thin_q(&self) -> Result<Workspace> {
         let mut q = self.a.workspace(self.a.rows(), self.t.cols())?;
         self.factors().form_q(q.view_mut()).map(|()| q)
+    }
+
+    /// Writes the first columns of the `Q` whose `R` has no negative entry on its diagonal.
+    pub fn orthonormal_basis(&self, mut q: MatMut) -> Result<()> {
+        let count = self.t.cols().min(q.cols());
+        self.factors().form_q(q.view_mut())?;
+        update(
+            q.col_range(..count),
+            [Of(self.a.view().diagonal().row_range(..count).t())],
+            |entry, [pivot]| entry.scaled(pivot.real_part().signum().re),
+        )
     }
 
     /// `c ← Qᴴ c`.

@@ -1,0 +1,113 @@
+//! What the factor objects of eigenproblems and the SVD keep beside their vectors.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use super::Plan;
+use super::failures::list_failures;
+use super::stored::OwnedBuffer;
+use crate::array::{Build, build};
+use crate::backend::{Layout, Location, MatMut, MatRef, View, ViewMut};
+use crate::dispatch::shapes::{products, shape_of};
+use crate::dispatch::{Output, batch_shape, matrices, run_on_batches, transfer};
+use crate::linalg::spectrum::Status;
+use crate::types::element::HasDType;
+use crate::{Error, Failure, Op, Result};
+
+/// The values of each matrix, and how it has fared. They stay on the device that made them.
+#[derive(Clone)]
+pub(crate) struct Values {
+    operation: &'static str,
+    /// Of the matrices, and so of the arrays that are given out.
+    location: Location,
+    columns: OwnedBuffer,
+    statuses: OwnedBuffer,
+    /// Looking for them means waiting for a GPU, so it is put off until they are wanted.
+    failures: OnceLock<Vec<Failure>>,
+}
+
+impl Values {
+    /// Space for `count` values for each matrix of `a`, on its device.
+    pub(super) fn beside(plan: Plan, a: &ViewMut, count: usize, location: Location) -> Result<Self> {
+        let can_fail = !shape_of(a, Op::NoTrans).contains(&0);
+        let columns = plan.allocate_beside(a, a.dtype().part(), [count, 1])?;
+        let statuses = plan.allocate_beside(a, usize::DTYPE, [can_fail.into(), 1])?;
+        Ok(Self { operation: plan.operation, location, columns, statuses, failures: OnceLock::new() })
+    }
+
+    /// The values and the statuses, to be written.
+    pub(super) fn outputs(&mut self) -> [Output<'_>; 2] {
+        [&mut self.columns, &mut self.statuses].map(|array| Output::Overwritten(array.0.view_mut()))
+    }
+
+    /// The failure of a lone matrix is that of the call.
+    pub(super) fn checked(self) -> Result<Self> {
+        if self.columns().rank() == 2
+            && let [failure] = self.failures()?
+        {
+            return Err(failure.error.clone());
+        }
+        Ok(self)
+    }
+
+    pub(super) fn columns(&self) -> View<'_> {
+        self.columns.0.view()
+    }
+
+    pub(super) fn vectors(&self) -> View<'_> {
+        self.columns().indexed(self.columns().rank() - 1, 0)
+    }
+
+    pub fn to_array<T: Build>(&self) -> Result<T> {
+        self.copy_of("values", self.vectors())
+    }
+
+    /// A row-major copy, of the kind that was factored.
+    pub(super) fn copy_of<T: Build>(&self, operation: &'static str, array: View) -> Result<T> {
+        build(operation, self.location, Layout::row_major(array.shape()), |copy| transfer(copy, array.view()))
+    }
+
+    /// A new matrix of this `shape` for each, which `fill` makes of the `inputs`.
+    pub(super) fn make<T: Build, const I: usize>(
+        &self,
+        operation: &'static str,
+        shape: [usize; 2],
+        inputs: [View; I],
+        fill: impl Fn(MatMut, [MatRef; I]) -> Result<()> + Sync,
+    ) -> Result<T> {
+        let layout = Layout::row_major(&matrices(batch_shape(&self.columns()), shape));
+        let work = products(shape[0], shape[1], shape_of(&self.columns(), Op::NoTrans)[0]);
+        build(operation, self.location, layout, |new| {
+            run_on_batches(
+                operation,
+                work,
+                [Output::Overwritten(new)],
+                inputs.each_ref().map(View::view),
+                |[new], inputs| fill(new, inputs),
+            )
+        })
+    }
+
+    pub(super) fn failures(&self) -> Result<&[Failure]> {
+        if let Some(known) = self.failures.get() {
+            return Ok(known);
+        }
+        let (operation, statuses) = (self.operation, self.statuses.0.view().into_matrix());
+        let error = |_, status| match status {
+            Status::NOT_FINITE => Error::NotFinite { operation },
+            Status::NOT_CONVERGED => Error::NotConverged { operation },
+            index => Error::NotPositiveDefinite { operation, index },
+        };
+        let found = if statuses.is_empty() { Vec::new() } else { list_failures(statuses, error)? };
+        Ok(self.failures.get_or_init(|| found))
+    }
+
+    /// Describes a factor without reading it, which on a GPU would mean waiting.
+    pub(super) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let values = self.vectors();
+        f.debug_struct(name)
+            .field("values", &values.shape())
+            .field("device", &format_args!("{}", values.backend()))
+            .finish()
+    }
+}

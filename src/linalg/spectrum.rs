@@ -1,0 +1,155 @@
+//! What eigenproblems and the SVD have in common: scaling, failures, signs, and putting the factors together again.
+
+use super::blas::gemm;
+use super::blas::hermitian::expand_in_place;
+use super::entrywise::Arg::{Col, Of, Row};
+use super::entrywise::{map, reduce_into, reduced_to, update};
+use crate::Result;
+use crate::backend::fused::{Binary, Term, Type, Unary, Var};
+use crate::backend::{Backend, BadPivot, MatMut, MatRef, ONE, Workspace, ZERO};
+use crate::formula::{Reduction, Value};
+
+/// How one member has fared, as a `usize` on its device.
+pub(crate) struct Status;
+
+impl Status {
+    pub const SOLVED: usize = usize::MAX;
+    pub const NOT_FINITE: usize = (1 << 31) + 1;
+    /// Any lower number is the index of a pivot of `B` that is not positive.
+    pub const NOT_CONVERGED: usize = 1 << 31;
+}
+
+/// Runs one of the long steps of a decomposition, in a span of its own.
+pub(super) fn stage(
+    backend: &dyn Backend,
+    name: &'static str,
+    work: &mut dyn FnMut() -> Result<()>,
+) -> Result<()> {
+    let _span = tracing::debug_span!("decomposition", stage = name).entered();
+    work()?;
+    // A subscriber that times the stages would otherwise see only how long they take to queue.
+    if tracing::enabled!(tracing::Level::TRACE) { backend.synchronize() } else { Ok(()) }
+}
+
+/// Scales each member by a power of two, to a largest part of about one, and returns what that part was. A member
+/// that is not finite becomes zero, which every iteration is soon done with. If it `is_hermitian`, only the lower
+/// triangle is read.
+pub(super) fn normalize(a: MatMut, is_hermitian: bool) -> Result<Workspace> {
+    fn counted<'b>(entry: Value<'b>, [i, j]: [Value<'b>; 2], is_hermitian: bool) -> Value<'b> {
+        let im = entry.im.map(|im| i.re.gt(j.re).select(im, 0.0));
+        let lower = Value { re: i.re.lt(j.re).select(0.0.like(entry.re), entry.re), im, ..entry };
+        if is_hermitian { lower } else { entry }.widened()
+    }
+    let peaks = reduced_to((1, 1), Reduction::Max, [Of(a.view()), Row, Col], |[entry, i, j]| {
+        counted(entry, [i, j], is_hermitian)
+            .parts()
+            .into_iter()
+            .map(Var::abs)
+            .reduce(Var::max)
+            .expect("there is a part")
+            .into()
+    })?;
+    update(a, [Row, Col, Of(peaks.view())], |entry, [i, j, peak]| {
+        let scaled = counted(entry, [i, j], is_hermitian).scaled((-peak.re.exponent()).power_of_two());
+        peak.is_finite().select(scaled, scaled.constant(0.0))
+    })?;
+    Ok(peaks)
+}
+
+/// Whether there is just one member, and it is not finite. Its caller should not have to wait for a whole reduction.
+pub(super) fn is_hopeless(peaks: MatRef) -> Result<bool> {
+    Ok(peaks.batch_size() == 1 && !peaks.to_vec::<f64>()?[0].is_finite())
+}
+
+/// Writes the `status`, and the `values` from the `first` on. Those `found` are of the normalized matrix, and NaN if it
+/// has not converged. A generalized problem has the factor `l`.
+pub(super) fn report(
+    values: MatMut,
+    mut status: MatMut,
+    found: MatRef,
+    first: usize,
+    peaks: MatRef,
+    l: Option<MatRef>,
+) -> Result<()> {
+    fn of_problem<'b>(value: Value<'b>, peak: Value<'b>) -> Var<'b> {
+        let code = |code: usize| value.re.builder.constant(Type::U64, code as u64);
+        let of_iteration = value.re.is_nan().select(code(Status::NOT_CONVERGED), code(Status::SOLVED));
+        peak.is_finite().re.select(of_iteration, code(Status::NOT_FINITE))
+    }
+    let args = [Of(found.row_range(..1)), Of(peaks)];
+    match l {
+        None => map(status.view_mut(), args, |[value, peak]| of_problem(value, peak).into())?,
+        Some(l) => {
+            l.backend().find_on_diagonal(status.view_mut(), l, BadPivot::NotPositive)?;
+            update(status.view_mut(), args, |pivot, [value, peak]| {
+                pivot.re.min(of_problem(value, peak)).into()
+            })?;
+        }
+    }
+    let wanted = found.row_range(first..first + values.rows());
+    map(values, [Of(wanted), Of(peaks), Of(status.view())], |[value, peak, status]| {
+        or_nan(value.scaled(peak.re.exponent().power_of_two()), status)
+    })
+}
+
+fn or_nan<'b>(value: Value<'b>, status: Value<'b>) -> Value<'b> {
+    Value::from(status.widened().re.gt(Status::NOT_FINITE as f64)).select(value, value.constant(f64::NAN))
+}
+
+/// Turns each of the `vectors` so that its first entry of largest modulus is real and positive, and its partner alike.
+/// They are those that are stored, or else their `conjugates`. Those of a member that has failed become NaN.
+pub(super) fn choose_signs(
+    vectors: MatMut,
+    partners: Option<MatMut>,
+    conjugates: bool,
+    status: MatRef,
+) -> Result<()> {
+    fn finished<'b>(entry: Value<'b>, conjugates: bool, status: Value<'b>) -> Value<'b> {
+        or_nan(if conjugates { entry.conj() } else { entry }, status)
+    }
+    let leaders = reduced_to((1, vectors.cols()), Reduction::ArgMax, [Of(vectors.view())], |[entry]| {
+        entry.modulus().into()
+    })?;
+    let (mut leading, leaders) = (vectors.column_major_workspace(1, vectors.cols())?, Of(leaders.view()));
+    reduce_into(
+        leading.view_mut(),
+        Reduction::Sum,
+        [Of(vectors.view()), Row, leaders],
+        |[entry, i, leader]| i.binary(Binary::Eq, leader.widened()).select(entry, entry.constant(0.0)),
+    )?;
+    let (leading, status) = (Of(leading.view()), Of(status));
+    partners.into_iter().try_for_each(|partners| {
+        update(partners, [leading, status], |entry, [leading, status]| {
+            finished(entry * leading.sign().conj(), conjugates, status)
+        })
+    })?;
+    update(vectors, [Row, leaders, leading, status], |entry, [i, leader, leading, status]| {
+        let exactly_real = leading.unary(Unary::Abs).cast(entry.dtype);
+        finished(
+            i.binary(Binary::Eq, leader.widened()).select(exactly_real, entry * leading.sign().conj()),
+            conjugates,
+            status,
+        )
+    })
+}
+
+/// `result ← U diag(values) Vᴴ`, for a column of `values`. Without them it is `U Vᴴ`.
+pub(crate) fn compose(result: MatMut, u: MatRef, values: Option<MatRef>, v: MatRef) -> Result<()> {
+    let Some(values) = values else { return gemm(result, ONE, u, v.adjoint(), ZERO) };
+    // The shorter vectors take the values.
+    if u.rows() > v.rows() {
+        return compose(result.t(), v.conj(), Some(values), u.conj());
+    }
+    let mut scaled = u.column_major_workspace(u.rows(), u.cols())?;
+    map(scaled.view_mut(), [Of(u), Of(values.t())], |[entry, value]| match value.im {
+        Some(_) => entry * value.cast(entry.dtype),
+        None => entry.widened().scaled(value.re),
+    })?;
+    gemm(result, ONE, scaled.view(), v.adjoint(), ZERO)
+}
+
+/// `result ← V diag(values) Vᴴ`, which is exactly Hermitian if the values are real.
+pub(crate) fn recompose(mut result: MatMut, vectors: MatRef, values: MatRef) -> Result<()> {
+    compose(result.view_mut(), vectors, Some(values), vectors)?;
+    if values.dtype().is_complex() { Ok(()) } else { expand_in_place(result) }
+}

@@ -1,0 +1,68 @@
+//! The singular value decomposition.
+//!
+//! A wide matrix is taken as its transpose, and a tall one is first made square by QR. A square goes the eigensolver's
+//! way: to a band, to two diagonals, through divide and conquer, and back.
+
+mod derived;
+mod square;
+mod truncated;
+
+pub(crate) use derived::{complete, condition_numbers, default_cutoff, pseudo_inverse, ranks};
+
+use super::blas::{GemmPrecision, scale};
+use super::qr::{Elimination, QrFactors, geqrt, t_shape};
+use super::solve::Unitary;
+use super::spectrum::{choose_signs, is_hopeless, normalize, report};
+use super::tiling;
+use crate::backend::{BANDWIDTH, Mask, MatMut, ZERO};
+use crate::types::element::HasDType;
+use crate::{Op, Result};
+
+/// Where the largest singular values go, and their vectors if those have any columns. All are column-major.
+pub(crate) struct Triplets<'a> {
+    pub values: MatMut<'a>,
+    pub u: MatMut<'a>,
+    pub v: MatMut<'a>,
+}
+
+/// `A = U Σ Vᴴ`, which spoils `a`. That is column-major, or row-major if it is wide. All the results of a member that
+/// fails are NaN.
+pub(crate) fn svd(
+    Triplets { values, mut u, mut v }: Triplets,
+    mut status: MatMut,
+    mut a: MatMut,
+) -> Result<()> {
+    let (peaks, is_wide) = (normalize(a.view_mut(), false)?, a.rows() < a.cols());
+    let mut found = a.workspace_of(f64::DTYPE, values.rows().max(1), 1)?;
+    // The vectors of the transpose are the conjugates of the matrix's, with the sides exchanged.
+    let (a, left, right) =
+        if is_wide { (a.t(), v.view_mut(), u.view_mut()) } else { (a, u.view_mut(), v.view_mut()) };
+    if values.is_empty() {
+        scale(found.view_mut(), Mask::ALL, ZERO)?;
+    } else if a.rows() > BANDWIDTH && is_hopeless(peaks.view())? {
+        found.view_mut().fill_with_nan()?;
+    } else if values.rows() < a.cols() {
+        truncated::svd(Triplets { values: found.view_mut(), u: left, v: right }, a)?;
+    } else {
+        of_tall(Triplets { values: found.view_mut(), u: left, v: right }, a)?;
+    }
+    report(values, status.view_mut(), found.view(), 0, peaks.view(), None)?;
+    if v.is_empty() { Ok(()) } else { choose_signs(v, Some(u), is_wide, status.view()) }
+}
+
+/// For a normalized matrix that is no wider than tall. The values are f64.
+fn of_tall(Triplets { values, mut u, v }: Triplets, mut a: MatMut) -> Result<()> {
+    let (m, n) = a.shape();
+    if m == n {
+        return square::svd(Triplets { values, u, v }, a);
+    }
+    let [ib, count] = t_shape([m, n], tiling(&a, GemmPrecision::Plain));
+    let mut t = a.column_major_workspace(ib, count)?;
+    geqrt(a.view_mut(), t.view_mut())?;
+    let mut r = a.column_major_workspace(n, n)?;
+    r.assign(Mask::UPPER.zero_elsewhere(), a.view().row_range(..n))?;
+    let (top, bottom) = u.view_mut().split_rows(n);
+    square::svd(Triplets { values, u: top, v }, r.view_mut())?;
+    scale(bottom, Mask::ALL, ZERO)?;
+    QrFactors { qr: a.view(), t: t.view(), elimination: Elimination::Flat }.apply_q(u, Op::NoTrans)
+}

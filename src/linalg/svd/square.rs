@@ -1,0 +1,116 @@
+//! The SVD of a square, by way of a lower band and a bidiagonal matrix.
+
+use super::Triplets;
+use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, ZERO};
+use crate::linalg::blas::{GemmPrecision, scale};
+use crate::linalg::eigen::band::{BandFactors, factor_panel};
+use crate::linalg::eigen::{diamonds, divide};
+use crate::linalg::entrywise::Arg::{Of, Scalar};
+use crate::linalg::entrywise::map;
+use crate::linalg::qr::reflector::Householder;
+use crate::linalg::qr::{OwnedQr, apply_q_in_groups};
+use crate::linalg::solve::Unitary;
+use crate::linalg::spectrum::stage;
+use crate::linalg::{pieces, tiling};
+use crate::types::element::HasDType;
+use crate::{Op, Result};
+
+/// `a` is normalized and column-major. A small one has all of its triplets asked for.
+pub(super) fn svd(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatMut) -> Result<()> {
+    let (n, backend, with_vectors) = (a.rows(), a.backend(), !u.is_empty());
+    if n <= BANDWIDTH {
+        backend.small_svd(values, a.view_mut(), with_vectors.then_some(v))?;
+        return u.assign(Mask::ALL, a.view().col_range(..u.cols()));
+    }
+    let stage = |name, work: &mut dyn FnMut() -> Result<()>| stage(backend, name, work);
+    let [mut left_t, mut right_t] =
+        [a.column_major_workspace(BANDWIDTH, n - BANDWIDTH)?, a.column_major_workspace(BANDWIDTH, n)?];
+    let mut reflectors = with_vectors.then(|| a.column_major_workspace(n, n)).transpose()?;
+    // The diagonal and the subdiagonal take turns in the second half of this.
+    let mut interleaved = a.workspace_of(f64::DTYPE, 2, 2 * n)?;
+    scale(interleaved.view_mut(), Mask::ALL, ZERO)?;
+
+    stage("to band", &mut || to_band(a.view_mut(), left_t.view_mut(), right_t.view_mut()))?;
+    stage("to bidiagonal", &mut || {
+        let bulges = Bulges::Lower { reflectors: reflectors.as_mut().map(|both| both.view_mut()) };
+        backend.chase_bulges(interleaved.view_mut().col_range(n..).t(), a.view_mut(), bulges)
+    })?;
+    let golub_kahan = interleaved.reshaped(a.batch_size(), (2 * n, 2));
+    stage("divide and conquer", &mut || {
+        of_bidiagonal(
+            Triplets { values: values.view_mut(), u: u.view_mut(), v: v.view_mut() },
+            golub_kahan.view(),
+        )
+    })?;
+    let Some(reflectors) = reflectors else { return Ok(()) };
+    stage("back to band", &mut || {
+        diamonds::apply(u.view_mut(), reflectors.view())?;
+        diamonds::apply(v.view_mut(), reflectors.view().t())
+    })?;
+    stage("back to full", &mut || {
+        BandFactors { reduced: a.view(), t: left_t.view() }.apply_q(u.view_mut(), Op::NoTrans)?;
+        let (width, rows) =
+            (tiling(&a, GemmPrecision::Plain).width, Householder::forward(a.view().adjoint()));
+        apply_q_in_groups(width, None, v.view_mut(), Op::NoTrans, rows, right_t.view())
+    })
+}
+
+/// `a ← Qᴴ a P`, by an LQ of the next rows and a QR of the next columns in turn. The reflectors of `P` stay above the
+/// diagonal, and those of `Q` under the band.
+fn to_band(mut a: MatMut, mut left_t: MatMut, mut right_t: MatMut) -> Result<()> {
+    fn clear(lines: MatMut, mut t: MatMut) -> Result<()> {
+        let (width, count) = (lines.cols().min(BANDWIDTH), t.cols());
+        let (mut panel, rest) = lines.split_cols(width);
+        factor_panel(panel.view_mut(), t.view_mut().row_range(..width))?;
+        Householder::forward(panel.view().col_range(..count)).reflect(
+            rest,
+            Op::ConjTrans,
+            t.view().row_range(..count),
+        )
+    }
+    let n = a.rows();
+    scale(left_t.view_mut(), Mask::ALL, ZERO)?;
+    scale(right_t.view_mut(), Mask::ALL, ZERO)?;
+    for k in pieces(0..n, BANDWIDTH) {
+        clear(a.view_mut().block(k.start.., k.start..).adjoint(), right_t.view_mut().col_range(k.clone()))?;
+        if k.end < n {
+            clear(
+                a.view_mut().block(k.end.., k.start..),
+                left_t.view_mut().col_range(k.start..k.end.min(n - BANDWIDTH)),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// The tridiagonal matrix of Golub and Kahan has zeros on its diagonal, and those of the bidiagonal one in turn beside
+/// it. Its eigenvalues are `±σ`, and the vector of `−σ` has the entries of `u` and `−v` in turn.
+///
+/// Where `σᵢ + σⱼ` is small, those two halves are orthogonal only to `ε / (σᵢ + σⱼ)`. QR mends the later vector of each such
+/// pair, whose value is the smaller. So the product changes only by `ε`, and null vectors are completed on the way.
+fn of_bidiagonal(Triplets { values, u, v }: Triplets, golub_kahan: MatRef) -> Result<()> {
+    let (n, count, real) = (golub_kahan.rows() / 2, values.rows(), u.dtype().part());
+    let (mut all, mut vectors) =
+        (values.column_major_workspace(2 * n, 1)?, values.workspace_of(real, 2 * n, u.cols())?);
+    divide::eigh(all.view_mut(), vectors.view_mut(), 0, golub_kahan)?;
+    map(values, [Of(all.view().row_range(..count))], |[value]| (-value.re).max(0.0).into())?;
+    for (first, sign, mut side) in
+        [(0, 1.0, u), (1, -1.0, v)].into_iter().filter(|(.., side)| !side.is_empty())
+    {
+        let mut half = vectors.column_major_workspace(n, count)?;
+        map(
+            half.view_mut(),
+            [Of(vectors.view().t().every_nth_col(first, 2).t()), Scalar(sign)],
+            |[entry, sign]| entry.scaled(sign.re),
+        )?;
+        let qr = OwnedQr::new(half)?;
+        if side.dtype() == real {
+            qr.orthonormal_basis(side)?;
+            continue;
+        }
+        let mut basis = vectors.column_major_workspace(n, count)?;
+        qr.orthonormal_basis(basis.view_mut())?;
+        map(side.view_mut(), [Of(basis.view())], |[entry]| entry)?;
+    }
+    Ok(())
+}
