@@ -88,22 +88,47 @@ def check_least_squares(program: Path, folder: Path) -> None:
     assert "59 rows" in run(program, matrix_market("a.mtx", a[1:]), rhs, succeeds=False)
 
 
+def check_spectra(programs: Path, model: Path, rank: int) -> None:
+    """The shares of variance and the errors of compression must be those of NumPy's singular values."""
+    matrices = {name: tensor.astype(float) for name, tensor in load_file(model).items() if tensor.ndim == 2}
+    words = matrices["embeddings.word_embeddings.weight"]
+    squares = np.linalg.svdvals(words - words.mean(axis=0)) ** 2
+    shares = re.findall(r"([\d.]+)% of the variance", run(programs / "principal_components", model))
+    assert np.allclose(np.array(shares, float), 100 * squares[:16] / squares.sum(), rtol=0, atol=1e-3), shares
+
+    errors = re.findall(r"(\S+) .* error ([\d.]+)", run(programs / "compress_weights", model, "--rank", rank))
+    assert errors
+    for name, error in errors:
+        values = np.linalg.svdvals(matrices[name])
+        assert abs(float(error) - np.linalg.norm(values[rank:]) / np.linalg.norm(values)) < 1e-4, name
+
+
+def small_model(path: Path) -> Path:
+    rng = np.random.default_rng(2)
+    words = rng.normal(size=(900, 120)) * 0.9 ** np.arange(120) + 3
+    matrices = {"embeddings.word_embeddings.weight": words, "dense": rng.normal(size=(100, 300)), "thin": np.ones((2, 9))}
+    save_file({name: matrix.astype(np.float32) for name, matrix in matrices.items()}, path)
+    return path
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", type=Path, help="the folder with the built examples")
     parser.add_argument("--matrices", type=Path, help="a folder with illc1033.mtx and illc1033_rhs1.mtx")
-    parser.add_argument("--model", type=Path, help="a safetensors file to halve as well")
+    parser.add_argument("--model", type=Path, help="the safetensors file of a BERT model, to halve and analyse as well")
     options = parser.parse_args()
     programs = options.programs.resolve()
 
     fits = ["gaussian_process", "logistic_regression", "streamed_regression", "kalman_tracks", "kriging"]
-    for example in ["tour", "doctor", *fits]:
+    for example in ["tour", "doctor", *fits, "point_normals", "align_points"]:
         print(run(programs / example))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         check_halve_weights(programs / "halve_weights", folder)
         check_least_squares(programs / "least_squares", folder)
+        check_spectra(programs, small_model(folder / "small.safetensors"), rank=8)
         if options.model:
+            check_spectra(programs, options.model, rank=64)
             print(check_halved(programs / "halve_weights", options.model, folder / "model.safetensors"))
     if options.matrices:
         got = norms(programs / "least_squares", options.matrices / "illc1033.mtx", options.matrices / "illc1033_rhs1.mtx")

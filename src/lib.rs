@@ -19,6 +19,7 @@
 //! | One function for every precision and device | [`Operand`](Operand#generic-code), [`Number`] |
 //! | Elementwise formulas and reductions | [`ExprExt`], [`Expr`] |
 //! | Factorizations and solvers | [`FactorExt`], [`SolveExt`], [`MixedExt`], [`TiledExt`] |
+//! | Eigenvalues, singular values and functions of a matrix | [`EighExt`], [`SvdExt`] |
 //! | Products, norms and scaling | [`MatrixExt`], [`ScaleExt`] |
 //! | f64, f32, f16 and bf16 | [`ConvertExt`] |
 //! | Diagonals and bands | [`DiagExt`], [`BandExt`] |

@@ -3,13 +3,6 @@
 //!
 //! They were measured on an H100, an H200, 16 Xeon cores, and 2 cores of an EPYC and of two older Xeons.
 
-pub(crate) fn knob(name: &'static str, default: usize) -> usize {
-    static ALL: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
-        std::env::vars().filter(|v| v.0.starts_with("K_")).map(|v| (v.0, v.1.parse().unwrap())).collect()
-    });
-    ALL.iter().find(|v| v.0 == name).map_or(default, |v| v.1)
-}
-
 pub(crate) mod algo {
     /// Up to this order, the norms in a condition number are sooner computed than estimated.
     pub const EXACT_CONDITION_ORDER: usize = 48;

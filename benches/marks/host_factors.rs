@@ -155,7 +155,6 @@ fn compare(
     let mut peer = ("", f64::INFINITY);
     for (name, job) in ["OpenBLAS", "faer"].into_iter().zip(peers) {
         peer = job
-            .filter(|_| std::env::var("K_ALONE").is_err())
             .map(|job| time(job, &a, peer.1))
             .transpose()?
             .filter(|&seconds| seconds < peer.1)

@@ -335,3 +335,16 @@ fn idle_memory_goes_back_to_the_driver() {
         },
     );
 }
+
+#[test]
+fn eigenvectors_take_three_matrices_of_workspace_and_a_few_take_two() {
+    const MATRIX: usize = 8 * MIB;
+    let a = Array2::from_shape_fn((1024, 1024), |(i, j)| i.min(j) as f64);
+    // Beside the workspace there is the result, and what grows only with the order.
+    within(4 * MATRIX + 2 * MIB, || {
+        a.eigh_factor().unwrap();
+        device().set_memory_limit(Some(2 * MATRIX + 2 * MIB)).unwrap();
+        a.partial_eigh_factor(Spectrum::Largest(8)).unwrap();
+        assert!(matches!(a.eigh_factor(), Err(Error::OutOfMemory { .. })));
+    });
+}

@@ -57,7 +57,7 @@ fn compare<A: Scalar>(table: &Table, gpu: &Device, (wanted, count, n): (Wanted, 
         _ => &[SyevBatched],
     };
     let mut best = (String::new(), f64::INFINITY);
-    for &routine in if std::env::var("K_ALONE").is_ok() { &[] } else { routines } {
+    for &routine in routines {
         // cuSOLVER refuses some batches, and those are left to the other routine.
         let seconds = time_cusolver(routine, wanted, &a).unwrap_or(f64::INFINITY);
         if seconds < best.1 {
@@ -76,9 +76,8 @@ fn compare<A: Scalar>(table: &Table, gpu: &Device, (wanted, count, n): (Wanted, 
             Amount::Bytes(size_of::<A>() * a.len()),
             (&best.0, best.1),
         );
-        if layout == "column-major" || std::env::var("K_ALONE").is_ok() {
+        if layout == "column-major" {
             stages::print(ours)?;
-            break;
         }
     }
     Ok(())

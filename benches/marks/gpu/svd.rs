@@ -46,14 +46,8 @@ fn compare<A: Scalar>(
         return Ok(());
     }
     let by_columns = Batch::<A>::random_normal([count, n, m], 1, gpu)?.permuted_axes([0, 2, 1])?;
-    let mut best = (
-        "cuSOLVER gesvdp",
-        if count == 1 && std::env::var("K_ALONE").is_err() {
-            time_gesvdp(wanted, &by_columns)?
-        } else {
-            f64::INFINITY
-        },
-    );
+    let mut best =
+        ("cuSOLVER gesvdp", if count == 1 { time_gesvdp(wanted, &by_columns)? } else { f64::INFINITY });
     // With vectors, the other two are far behind on a large matrix.
     for (name, driver, is_close) in [
         ("cuSOLVER gesvdj", "gesvdj", m <= 512),
@@ -78,9 +72,8 @@ fn compare<A: Scalar>(
             Amount::Bytes(size_of::<A>() * a.len()),
             best,
         );
-        if layout == "column-major" || std::env::var("K_ALONE").is_ok() {
+        if layout == "column-major" {
             stages::print(ours)?;
-            break;
         }
     }
     Ok(())

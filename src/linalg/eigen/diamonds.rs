@@ -14,8 +14,9 @@ pub(crate) fn apply(mut z: MatMut, reflectors: MatRef) -> Result<()> {
     let (order, backend) = (z.rows(), z.backend());
     let diamonds = Diamonds { order, tile: backend.diamond_tile(order) };
     let (tile, width) = (diamonds.tile, diamonds.tile * diamonds.widest());
+    // Unless the matrix is small, the squares that are held at once take less memory than it does.
     let wave_bytes = tile * width * z.dtype().size() * z.batch_size();
-    let at_once = (DIAMOND_BYTES / wave_bytes).clamp(1, diamonds.waves());
+    let at_once = (DIAMOND_BYTES / wave_bytes).min((order / tile).max(5) - 1).clamp(1, diamonds.waves());
     let mut products = z.column_major_workspace(tile, width * at_once)?;
     // A product cannot be made in place, so the even waves go to this copy, and the odd ones come back.
     let mut spare = z.zero_filled(Mask::ALL, &z)?;

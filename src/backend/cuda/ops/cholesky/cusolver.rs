@@ -35,11 +35,7 @@ pub(crate) fn mark_failure_kernel(dtype: DType) -> Kernel<CusolverInfo> {
 /// Says whether cuSOLVER has taken the job.
 pub(crate) fn factor(gpu: &Gpu, a: MatMut) -> Result<bool> {
     let orders = if a.is_column_major() { CUSOLVER_ORDERS } else { CUSOLVER_ROW_MAJOR_ORDERS };
-    if crate::tuning::knob("K_OWN", 0) == 1
-        || a.batch_size() > 1
-        || !orders.contains(&a.rows())
-        || would_use_tf32(a.dtype())
-    {
+    if a.batch_size() > 1 || !orders.contains(&a.rows()) || would_use_tf32(a.dtype()) {
         return Ok(false);
     }
     let outcome = gpu.with_cusolver(|cusolver, handle| match a.is_column_major() {
