@@ -8,7 +8,7 @@ use crate::{EighFactor, MatrixDim, Number, Operand, OperandMut, Result, Spectrum
 /// Only the lower triangle counts, and only the real part of its diagonal. The values are real, and ascend. Each is
 /// accurate to a few roundoffs of the largest in modulus, and the vectors are orthonormal however close the values are.
 ///
-/// In a batch, a matrix that fails does not fail the call: its results are NaN, and
+/// In a batch, a matrix that fails does not fail the call: its results are NaN. Where there is a factor,
 /// [`failures`](EighFactor::failures) names it.
 ///
 /// # Errors

@@ -13,7 +13,7 @@ use crate::{Error, MatrixDim, Number, Operand, PolarFactor, Result, SvdFactor};
 /// The values are real, and descend. Each is accurate to a few roundoffs of the largest, and the vectors are
 /// orthonormal at any rank.
 ///
-/// In a batch, a matrix that fails does not fail the call: its results are NaN, and
+/// In a batch, a matrix that fails does not fail the call: its results are NaN. Where there is a factor,
 /// [`failures`](SvdFactor::failures) names it.
 ///
 /// # Errors

@@ -16,7 +16,7 @@ use crate::dispatch::{
 };
 use crate::linalg::cholesky::potrf;
 use crate::linalg::eigen::{Eigenpairs, eigh, generalized_eigh};
-use crate::linalg::spectrum::recompose;
+use crate::linalg::spectrum::{Report, recompose};
 use crate::types::error::{Result, require};
 use crate::{Failure, MatrixDim, Number, Op, Operand, Spectrum};
 
@@ -184,16 +184,22 @@ impl Problem<'_> {
         }
         let l = l.as_ref().map(|l| over_batch(operation, "b", &l.view(), batch_shape(&a))).transpose()?;
 
-        let ([w, s], v) = (values.outputs(), Output::Overwritten(vectors.0.view_mut()));
+        let ([w, unit, s], v) = (values.outputs(), Output::Overwritten(vectors.0.view_mut()));
         let (outputs, work, first) =
-            ([Output::Scratch(a), w, v, s], Factoring::Eigh.of([n, n]).products, wanted.start);
+            ([Output::Scratch(a), w, unit, s, v], Factoring::Eigh.of([n, n]).products, wanted.start);
         match l {
-            None => run_on_batches(operation, work, outputs, [], |[a, values, vectors, status], []| {
-                eigh(Eigenpairs { first, values, vectors, status }, a)
+            None => run_on_batches(operation, work, outputs, [], |[a, values, unit, status, vectors], []| {
+                eigh(Eigenpairs { first, report: Report { values, unit, status }, vectors }, a)
             }),
-            Some(l) => run_on_batches(operation, work, outputs, [l], |[a, values, vectors, status], [l]| {
-                generalized_eigh(Eigenpairs { first, values, vectors, status }, a, l)
-            }),
+            Some(l) => {
+                run_on_batches(operation, work, outputs, [l], |[a, values, unit, status, vectors], [l]| {
+                    generalized_eigh(
+                        Eigenpairs { first, report: Report { values, unit, status }, vectors },
+                        a,
+                        l,
+                    )
+                })
+            }
         }?;
         Ok(Decomposition { values: values.checked()?, vectors })
     }

@@ -10,7 +10,7 @@ use crate::array::{Build, build};
 use crate::backend::{Layout, Location, MatMut, MatRef, View, ViewMut};
 use crate::dispatch::shapes::{products, shape_of};
 use crate::dispatch::{Output, batch_shape, matrices, run_on_batches, transfer};
-use crate::linalg::spectrum::Status;
+use crate::linalg::spectrum::{Status, out_of_unit};
 use crate::types::element::HasDType;
 use crate::{Error, Failure, Op, Result};
 
@@ -20,7 +20,9 @@ pub(crate) struct Values {
     operation: &'static str,
     /// Of the matrices, and so of the arrays that are given out.
     location: Location,
+    /// These three are a [`Report`](crate::linalg::spectrum::Report) for each matrix.
     columns: OwnedBuffer,
+    units: OwnedBuffer,
     statuses: OwnedBuffer,
     /// Looking for them means waiting for a GPU, so it is put off until they are wanted.
     failures: OnceLock<Vec<Failure>>,
@@ -30,14 +32,16 @@ impl Values {
     /// Space for `count` values for each matrix of `a`, on its device.
     pub(super) fn beside(plan: Plan, a: &ViewMut, count: usize, location: Location) -> Result<Self> {
         let can_fail = !shape_of(a, Op::NoTrans).contains(&0);
-        let columns = plan.allocate_beside(a, a.dtype().part(), [count, 1])?;
+        let columns = plan.allocate_beside(a, f64::DTYPE, [count, 1])?;
+        let units = plan.allocate_beside(a, f64::DTYPE, [can_fail.into(), 1])?;
         let statuses = plan.allocate_beside(a, usize::DTYPE, [can_fail.into(), 1])?;
-        Ok(Self { operation: plan.operation, location, columns, statuses, failures: OnceLock::new() })
+        Ok(Self { operation: plan.operation, location, columns, units, statuses, failures: OnceLock::new() })
     }
 
-    /// The values and the statuses, to be written.
-    pub(super) fn outputs(&mut self) -> [Output<'_>; 2] {
-        [&mut self.columns, &mut self.statuses].map(|array| Output::Overwritten(array.0.view_mut()))
+    /// The values, the units and the statuses, to be written.
+    pub(super) fn outputs(&mut self) -> [Output<'_>; 3] {
+        [&mut self.columns, &mut self.units, &mut self.statuses]
+            .map(|array| Output::Overwritten(array.0.view_mut()))
     }
 
     /// The failure of a lone matrix is that of the call.
@@ -54,12 +58,23 @@ impl Values {
         self.columns.0.view()
     }
 
+    pub(super) fn units(&self) -> View<'_> {
+        self.units.0.view()
+    }
+
     pub(super) fn vectors(&self) -> View<'_> {
         self.columns().indexed(self.columns().rank() - 1, 0)
     }
 
     pub fn to_array<T: Build>(&self) -> Result<T> {
-        self.copy_of("values", self.vectors())
+        let (operation, rank) = ("values", self.vectors().rank());
+        build(operation, self.location, Layout::row_major(self.vectors().shape()), |vectors| {
+            let (outputs, inputs) =
+                ([Output::Overwritten(vectors.with_new_axis(rank))], [self.columns(), self.units()]);
+            run_on_batches(operation, 0.0, outputs, inputs, |[column], [values, unit]| {
+                out_of_unit(column, values, unit)
+            })
+        })
     }
 
     /// A row-major copy, of the kind that was factored.

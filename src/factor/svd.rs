@@ -10,8 +10,8 @@ use crate::array::{Build, per_matrix};
 use crate::backend::{Mask, MatMut, MatRef, View};
 use crate::dispatch::shapes::{last_two_axes, shape_of};
 use crate::dispatch::{Factoring, Output, batch_shape, choose_backend, run_on_batches, with_cpu_fallback};
-use crate::linalg::spectrum::{compose, recompose};
-use crate::linalg::svd::{self, Triplets};
+use crate::linalg::spectrum::{Report, apply_unit, compose, recompose};
+use crate::linalg::svd;
 use crate::types::error::{Result, require};
 use crate::{Element, Failure, MatrixDim, Number, Op, Operand};
 
@@ -258,12 +258,12 @@ impl Svd {
                 plan.allocate_beside(&copy, a.dtype(), [m, cols])?,
                 plan.allocate_beside(&copy, a.dtype(), [n, cols])?,
             );
-            let ([s, status], [left, right]) =
+            let ([s, unit, status], [left, right]) =
                 (values.outputs(), [&mut u, &mut v].map(|side| Output::Overwritten(side.0.view_mut())));
             let (outputs, work) =
-                ([Output::Scratch(copy), s, status, left, right], Factoring::Svd.of([m, n]).products);
-            run_on_batches(operation, work, outputs, [], |[a, values, status, u, v], []| {
-                svd::svd(Triplets { values, u, v }, status, a)
+                ([Output::Scratch(copy), s, unit, status, left, right], Factoring::Svd.of([m, n]).products);
+            run_on_batches(operation, work, outputs, [], |[a, values, unit, status, u, v], []| {
+                svd::svd(Report { values, unit, status }, [u, v], a)
             })?;
             Ok(Self { values: values.checked()?, u, v })
         })
@@ -307,9 +307,14 @@ impl Svd {
         &self,
         operation: &'static str,
         shape: [usize; 2],
-        fill: &(dyn Fn(MatMut, [MatRef; 3]) -> Result<()> + Sync),
+        fill: &(dyn Fn(MatMut, [MatRef; 4]) -> Result<()> + Sync),
     ) -> Result<T> {
-        self.values.make(operation, shape, [self.u.0.view(), self.values.columns(), self.v.0.view()], fill)
+        self.values.make(
+            operation,
+            shape,
+            [self.u.0.view(), self.values.columns(), self.values.units(), self.v.0.view()],
+            fill,
+        )
     }
 
     fn vh<T: Build>(&self) -> Result<T> {
@@ -336,18 +341,26 @@ impl Svd {
             "the rank is {rank}, but there are {} values",
             self.count()
         );
-        self.make("low_rank", self.shape(), &|nearest, [u, values, v]| {
-            compose(nearest, u.col_range(..rank), Some(values.row_range(..rank)), v.col_range(..rank))
+        self.make("low_rank", self.shape(), &|mut nearest, [u, values, unit, v]| {
+            compose(
+                nearest.view_mut(),
+                u.col_range(..rank),
+                Some(values.row_range(..rank)),
+                v.col_range(..rank),
+            )?;
+            apply_unit(nearest, unit, 1)
         })
     }
 
     fn unitary<T: Build>(&self) -> Result<T> {
-        self.make("unitary", self.shape(), &|unitary, [u, _, v]| compose(unitary, u, None, v))
+        self.make("unitary", self.shape(), &|unitary, [u, .., v]| compose(unitary, u, None, v))
     }
 
     fn hermitian<T: Build>(&self) -> Result<T> {
-        self.make("hermitian", [self.shape()[1]; 2], &|hermitian, [_, values, v]| {
-            recompose(hermitian, v, values)
+        self.make("hermitian", [self.shape()[1]; 2], &|mut hermitian, [_, values, unit, v]| {
+            recompose(hermitian.view_mut(), v, values)?;
+            // A matrix without rows has no unit.
+            if unit.is_empty() { Ok(()) } else { apply_unit(hermitian, unit, 1) }
         })
     }
 }

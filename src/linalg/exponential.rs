@@ -52,7 +52,7 @@ pub(crate) fn expm(mut result: MatMut, a: MatRef) -> Result<bool> {
     if is_hopeless(first_halvings.view())? {
         return Ok(false);
     }
-    // These first halvings only keep the eighth power within range.
+    // These first halvings keep the eighth power within range. They go by the norm, so a huge one may bring too many.
     let mut x = a.column_major_workspace(n, n)?;
     map(x.view_mut(), [Of(a), Of(first_halvings.view())], |[entry, first]| {
         first

@@ -19,6 +19,15 @@ impl Status {
     pub const NOT_CONVERGED: usize = 1 << 31;
 }
 
+/// Where a decomposition leaves all but its vectors.
+pub(crate) struct Report<'a> {
+    /// An f64 column, in the `unit`. The values themselves may be past the range where their ratios are not.
+    pub values: MatMut<'a>,
+    /// A power of two, as an f64.
+    pub unit: MatMut<'a>,
+    pub status: MatMut<'a>,
+}
+
 /// Runs one of the long steps of a decomposition, in a span of its own.
 pub(super) fn stage(
     backend: &dyn Backend,
@@ -61,11 +70,10 @@ pub(super) fn is_hopeless(peaks: MatRef) -> Result<bool> {
     Ok(peaks.batch_size() == 1 && !peaks.to_vec::<f64>()?[0].is_finite())
 }
 
-/// Writes the `status`, and the `values` from the `first` on. Those `found` are of the normalized matrix, and NaN if it
-/// has not converged. A generalized problem has the factor `l`.
-pub(super) fn report(
-    values: MatMut,
-    mut status: MatMut,
+/// Reports the values from the `first` on. Those `found` are of the normalized matrix, and NaN if it has not converged.
+/// A generalized problem has the factor `l`.
+pub(super) fn fill_in(
+    Report { values, unit, status }: &mut Report,
     found: MatRef,
     first: usize,
     peaks: MatRef,
@@ -87,9 +95,18 @@ pub(super) fn report(
         }
     }
     let wanted = found.row_range(first..first + values.rows());
-    map(values, [Of(wanted), Of(peaks), Of(status.view())], |[value, peak, status]| {
-        or_nan(value.scaled(peak.re.exponent().power_of_two()), status)
-    })
+    map(unit.view_mut(), [Of(peaks)], |[peak]| peak.re.exponent().power_of_two().into())?;
+    map(values.view_mut(), [Of(wanted), Of(status.view())], |[value, status]| or_nan(value, status))
+}
+
+/// `dst ← src · unit`.
+pub(crate) fn out_of_unit(dst: MatMut, src: MatRef, unit: MatRef) -> Result<()> {
+    map(dst, [Of(src), Of(unit)], |[entry, unit]| entry.widened().scaled(unit.re))
+}
+
+/// `a ← a · unitᵖ`, for a `power` of ±1.
+pub(crate) fn apply_unit(a: MatMut, unit: MatRef, power: i64) -> Result<()> {
+    update(a, [Of(unit)], |entry, [unit]| entry.widened().scaled(unit.powi(power).re))
 }
 
 fn or_nan<'b>(value: Value<'b>, status: Value<'b>) -> Value<'b> {

@@ -332,6 +332,15 @@ for_every_site_and_scalar!(
 );
 
 #[test]
+fn wide_members_fit_whatever_their_units() {
+    let a = Array3::from_shape_fn((40, 2, 3), |(member, i, j)| {
+        [[1.0, 1.0, 10_f64.powi(2 * member as i32)], [1.0, 2.0, 0.0]][i][j]
+    });
+    let x = a.lstsq(&array![1.0, 1.0]).unwrap();
+    approx::assert_abs_diff_eq!(a.matvec(&x).unwrap(), Array2::ones((40, 2)), epsilon = 1e-12);
+}
+
+#[test]
 fn many_failures_each_get_their_own_jitter() {
     let pivots = Array1::from_shape_fn(3000, |matrix| [1.0, -0.005, -0.05][matrix % 3]);
     let a = Array3::from_shape_fn((3000, 2, 2), |(matrix, i, j)| if i == j { pivots[matrix] } else { 0.0 });

@@ -330,6 +330,23 @@ fn faults_of_other_solvers() {
 }
 
 #[test]
+fn a_value_past_the_range_spoils_nothing_else() {
+    let constant = Array2::from_elem((100, 100), 1e37_f32);
+    let factor = constant.svd_factor().unwrap();
+    assert_eq!((factor.values().unwrap()[0], factor.rank(None).unwrap()), (f32::INFINITY, 1));
+    let lapack_bound = 30.0 * 100.0 * f32::EPSILON / 2.0;
+    approx::assert_relative_eq!(factor.low_rank(1).unwrap(), constant, max_relative = lapack_bound);
+
+    let factor = (array![[1.0, 1.0], [1.0, -1.0]] * 1.5e308).svd_factor().unwrap();
+    assert_eq!((factor.rank(None).unwrap(), factor.condition_number().unwrap()), (2, 1.0));
+    assert_abs_diff_eq!(
+        factor.pseudo_inverse(None).unwrap() * 1.5e308,
+        array![[0.5, 0.5], [0.5, -0.5]],
+        epsilon = 1e-14
+    );
+}
+
+#[test]
 fn the_rank_of_a_tall_design_does_not_depend_on_its_rows() {
     for rows in [100, 300_000] {
         // A constant, a full set of dummies, and a variable that is small beside them.

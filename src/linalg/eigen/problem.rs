@@ -6,7 +6,7 @@ use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, ONE};
 use crate::linalg::blas::hermitian::expand_in_place;
 use crate::linalg::blas::trsm;
 use crate::linalg::solve::Unitary;
-use crate::linalg::spectrum::{choose_signs, is_hopeless, normalize, report, stage};
+use crate::linalg::spectrum::{Report, choose_signs, fill_in, is_hopeless, normalize, stage};
 use crate::types::element::HasDType;
 use crate::{Op, Result};
 
@@ -14,11 +14,9 @@ use crate::{Op, Result};
 pub(crate) struct Eigenpairs<'a> {
     /// The place of the first that is wanted, in ascending order.
     pub first: usize,
-    /// A real column.
-    pub values: MatMut<'a>,
+    pub report: Report<'a>,
     /// Column-major, with a column for each value or with none.
     pub vectors: MatMut<'a>,
-    pub status: MatMut<'a>,
 }
 
 /// Solves `A v = λ v`. Only the lower triangle of `a` is read, and all of it is spoiled.
@@ -35,7 +33,7 @@ pub(crate) fn generalized_eigh(pairs: Eigenpairs, mut a: MatMut, l: MatRef) -> R
 }
 
 fn solve(
-    Eigenpairs { first, values, mut vectors, mut status }: Eigenpairs,
+    Eigenpairs { first, mut report, mut vectors }: Eigenpairs,
     mut a: MatMut,
     l: Option<MatRef>,
 ) -> Result<()> {
@@ -58,12 +56,12 @@ fn solve(
         in_two_stages(all_values.view_mut(), vectors.view_mut(), first, a)?;
     }
 
-    report(values, status.view_mut(), all_values.view(), first, peaks.view(), l)?;
+    fill_in(&mut report, all_values.view(), first, peaks.view(), l)?;
     if vectors.is_empty() {
         return Ok(());
     }
     l.iter().try_for_each(|l| trsm(vectors.view_mut().conj_if(is_transposed), ONE, l.lower().adjoint()))?;
-    choose_signs(vectors, None, is_transposed, status.view())
+    choose_signs(vectors, None, is_transposed, report.status.view())
 }
 
 /// `a` is column-major, and has both of its triangles.

@@ -32,18 +32,29 @@ fn solve_together(mut x: MatMut, a: MatRef, b: MatRef) -> Result<Vec<usize>> {
     let mut rconds = a.workspace_of(f64::DTYPE, 1, 1)?;
     qr.factors().reciprocal_conditions(rconds.view_mut())?;
 
-    let mut least_rcond = Tolerances::new(a, 0.0, None).full_rank;
+    let tolerances = Tolerances::new(a, 0.0, None);
+    let mut least_rcond = tolerances.full_rank;
     if is_wide {
         least_rcond = least_rcond.max((MODEST_CONDITION * a.rows() as f64).recip());
         let step = |mut r: Workspace| {
             update(r.view_mut(), [units], |r, [unit]| rescaled(r, r.real_part().constant(1.0), unit))?;
             qr.solve(Op::ConjTrans, r.view())
         };
-        // Columns of unlike units can cost the first solution digits, which one refinement wins back.
+        // Columns of unlike units can cost the first solution digits, which one refinement mostly wins back.
         let first = step(b.to_column_major()?)?;
         let correction = step(residuals(a, first.view(), b)?)?;
         map(x.view_mut(), [Of(first.view()), Of(correction.view())], |[first, correction]| {
             first + correction
+        })?;
+        // If it has not, the member counts as singular. A right-hand side that is not finite cannot be met anyway.
+        let [left, given] = [lengths_of(residuals(a, x.view(), b)?.view())?, lengths_of(b)?];
+        let args = [Of(left.view()), Of(given.view()), Scalar(MODEST_CONDITION * tolerances.noise)];
+        let misses = reduced_to((1, 1), Reduction::Max, args, |[left, given, allowed]| {
+            let is_met = left.re.binary(Binary::Le, given.re * allowed.re) | given.is_finite().re.eq(0.0);
+            Value::from(is_met.eq(0.0)).widened()
+        })?;
+        update(rconds.view_mut(), [Of(misses.view())], |rcond, [misses]| {
+            (rcond.re * misses.re.eq(0.0).convert(rcond.re.ty())).into()
         })?;
     } else {
         let (b, sizes) = normalized(b)?;
@@ -62,9 +73,13 @@ fn solve_together(mut x: MatMut, a: MatRef, b: MatRef) -> Result<Vec<usize>> {
     Ok(Vec::from_iter((0..rconds.len()).filter(|&member| rconds[member] <= least_rcond)))
 }
 
+fn lengths_of(a: MatRef) -> Result<Workspace> {
+    reduced_to((1, a.cols()), Reduction::Norm, [Of(a)], |[entry]| entry.widened())
+}
+
 /// A column-major copy whose columns have lengths near one, and the lengths that they had.
 fn normalized(a: MatRef) -> Result<(Workspace, Workspace)> {
-    let lengths = reduced_to((1, a.cols()), Reduction::Norm, [Of(a)], |[entry]| entry.widened())?;
+    let lengths = lengths_of(a)?;
     let mut copy = a.column_major_workspace(a.rows(), a.cols())?;
     map(copy.view_mut(), [Of(a), Of(lengths.view())], |[entry, length]| {
         rescaled(entry, length.constant(1.0), length)

@@ -7,7 +7,7 @@ use crate::formula::{Reduction, Value};
 use crate::linalg::entrywise::Arg::{self, Of, Scalar};
 use crate::linalg::entrywise::{map, reduce_into};
 use crate::linalg::qr::OwnedQr;
-use crate::linalg::spectrum::compose;
+use crate::linalg::spectrum::{apply_unit, compose};
 use crate::types::element::{DType, HasDType};
 
 /// Above what rounding leaves of a null direction. Long sums keep their digits, so it need not grow with the long side.
@@ -20,7 +20,7 @@ fn with_cutoff(values: MatRef, cutoff: f64) -> [Arg; 3] {
 }
 
 fn is_null<'b>([value, largest, cutoff]: [Value<'b>; 3]) -> Var<'b> {
-    value.widened().re.binary(Binary::Le, largest.widened().re * cutoff.re)
+    value.re.binary(Binary::Le, largest.re * cutoff.re)
 }
 
 /// Counts the `values` that are above `cutoff` times the largest. A member that has failed has none.
@@ -33,19 +33,24 @@ pub(crate) fn ranks(counts: MatMut, values: MatRef, cutoff: f64) -> Result<()> {
 pub(crate) fn condition_numbers(numbers: MatMut, values: MatRef) -> Result<()> {
     let Some(last) = values.rows().checked_sub(1) else { return map(numbers, [Scalar(1.0)], |[one]| one) };
     map(numbers, [Of(values.row_range(..1)), Of(values.row_range(last..))], |[largest, least]| {
-        let (largest, least) = (largest.widened().re, least.widened().re);
+        let (largest, least) = (largest.re, least.re);
         least.eq(0.0).select(f64::INFINITY.like(least), largest / least).into()
     })
 }
 
 /// `result ← V Σ⁺ Uᴴ`.
-pub(crate) fn pseudo_inverse(result: MatMut, [u, values, v]: [MatRef; 3], cutoff: f64) -> Result<()> {
+pub(crate) fn pseudo_inverse(
+    mut result: MatMut,
+    [u, values, unit, v]: [MatRef; 4],
+    cutoff: f64,
+) -> Result<()> {
     let mut reciprocals = values.workspace_of(f64::DTYPE, values.rows(), 1)?;
     map(reciprocals.view_mut(), with_cutoff(values, cutoff), |args| {
-        let value = args[0].widened();
+        let value = args[0];
         Value::from(is_null(args)).select(value.constant(0.0), value.recip())
     })?;
-    compose(result, v, Some(reciprocals.view()), u)
+    compose(result.view_mut(), v, Some(reciprocals.view()), u)?;
+    apply_unit(result, unit, -1)
 }
 
 /// A unitary matrix whose first columns are the orthonormal `vectors`.

@@ -12,45 +12,42 @@ pub(crate) use derived::{complete, condition_numbers, default_cutoff, pseudo_inv
 use super::blas::{GemmPrecision, scale};
 use super::qr::{Elimination, QrFactors, geqrt, t_shape};
 use super::solve::Unitary;
-use super::spectrum::{choose_signs, is_hopeless, normalize, report};
+use super::spectrum::{Report, choose_signs, fill_in, is_hopeless, normalize};
 use super::tiling;
 use crate::backend::{BANDWIDTH, Mask, MatMut, ZERO};
 use crate::types::element::HasDType;
 use crate::{Op, Result};
 
-/// Where the largest singular values go, and their vectors if those have any columns. All are column-major.
-pub(crate) struct Triplets<'a> {
-    pub values: MatMut<'a>,
-    pub u: MatMut<'a>,
-    pub v: MatMut<'a>,
+/// Where the largest singular values go, in f64, and their vectors if those have any columns. All are column-major.
+struct Triplets<'a> {
+    values: MatMut<'a>,
+    u: MatMut<'a>,
+    v: MatMut<'a>,
 }
 
-/// `A = U Σ Vᴴ`, which spoils `a`. That is column-major, or row-major if it is wide. All the results of a member that
-/// fails are NaN.
-pub(crate) fn svd(
-    Triplets { values, mut u, mut v }: Triplets,
-    mut status: MatMut,
-    mut a: MatMut,
-) -> Result<()> {
+/// `A = U Σ Vᴴ`, for as many values as the `report` has space for. It spoils `a`, which is column-major, or row-major
+/// if it is wide. All the results of a member that fails are NaN.
+pub(crate) fn svd(mut report: Report, [mut u, mut v]: [MatMut; 2], mut a: MatMut) -> Result<()> {
+    let count = report.values.rows();
     let (peaks, is_wide) = (normalize(a.view_mut(), false)?, a.rows() < a.cols());
-    let mut found = a.workspace_of(f64::DTYPE, values.rows().max(1), 1)?;
+    let mut found = a.workspace_of(f64::DTYPE, count.max(1), 1)?;
     // The vectors of the transpose are the conjugates of the matrix's, with the sides exchanged.
     let (a, left, right) =
         if is_wide { (a.t(), v.view_mut(), u.view_mut()) } else { (a, u.view_mut(), v.view_mut()) };
-    if values.is_empty() {
+    if count == 0 {
         scale(found.view_mut(), Mask::ALL, ZERO)?;
     } else if a.rows() > BANDWIDTH && is_hopeless(peaks.view())? {
         found.view_mut().fill_with_nan()?;
-    } else if values.rows() < a.cols() {
+    } else if count < a.cols() {
         truncated::svd(Triplets { values: found.view_mut(), u: left, v: right }, a)?;
     } else {
         of_tall(Triplets { values: found.view_mut(), u: left, v: right }, a)?;
     }
-    report(values, status.view_mut(), found.view(), 0, peaks.view(), None)?;
-    if v.is_empty() { Ok(()) } else { choose_signs(v, Some(u), is_wide, status.view()) }
+    fill_in(&mut report, found.view(), 0, peaks.view(), None)?;
+    if v.is_empty() { Ok(()) } else { choose_signs(v, Some(u), is_wide, report.status.view()) }
 }
 
-/// For a normalized matrix that is no wider than tall. The values are f64.
+/// For a normalized matrix that is no wider than tall.
 fn of_tall(Triplets { values, mut u, v }: Triplets, mut a: MatMut) -> Result<()> {
     let (m, n) = a.shape();
     if m == n {
