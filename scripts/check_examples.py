@@ -122,6 +122,7 @@ def main() -> None:
     fits = ["gaussian_process", "logistic_regression", "streamed_regression", "kalman_tracks", "kriging"]
     for example in ["tour", "doctor", *fits, "point_normals", "align_points"]:
         print(run(programs / example))
+    print(run(programs / "kriging", "--sites", 3000, "--memory-limit", 16))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         check_halve_weights(programs / "halve_weights", folder)

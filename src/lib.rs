@@ -45,8 +45,8 @@ mod tuning;
 mod types;
 
 pub use array::{
-    DeviceArray, DeviceArrayBase, DeviceView, DeviceViewMut, Kind, MatrixDim, MatrixOperand, OnDevice,
-    OnHost, Operand, OperandMut,
+    DeviceArray, DeviceArrayBase, DeviceView, DeviceViewMut, DlpackTensor, Kind, MatrixDim, MatrixOperand,
+    OnDevice, OnHost, Operand, OperandMut,
 };
 pub use device::Device;
 pub use expr::{Broadcast, Expr, IntoExpr};

@@ -20,6 +20,11 @@ pub(crate) mod algo {
     /// slower kernel.
     pub const DOMAIN_TILES: usize = 4;
 
+    /// A panel of this width is applied at the full rate of a product. Wider ones would only take memory from the slab.
+    pub const STREAMED_PANEL: usize = 512;
+    /// A decomposition of a smaller order is over before a report of its progress could be read.
+    pub const REPORTED_ORDER: usize = 1024;
+
     /// Up to this order an inverse is made in strips that threads take whole. Beyond it, skipping zeros gains more.
     pub const DENSE_IDENTITY_ORDER: usize = 1024;
 

@@ -5,8 +5,8 @@ use std::alloc;
 use ndarray::{Array, Dimension, IxDyn, ShapeBuilder};
 
 use super::operand::dimension;
-use crate::backend::{CPU, Layout, Location, ViewMut, advise_huge_pages, allocate_zeroed};
-use crate::dispatch::{Output, matrices};
+use crate::backend::{Buffer, CPU, Layout, Location, Strided, ViewMut, advise_huge_pages, allocate_zeroed};
+use crate::dispatch::{Output, matrices, transfer};
 use crate::{Element, Error, Result};
 
 /// The array that is wanted. Only this module can ask for one that is not zeroed.
@@ -32,6 +32,12 @@ pub trait Build: Sized {
 
     #[doc(hidden)]
     fn build(spec: ArraySpec, fill: &mut dyn FnMut(ViewMut) -> Result<()>) -> Result<Self>;
+
+    /// The elements of `buffer`, which are of this type and rank. Only an ndarray has to copy them.
+    #[doc(hidden)]
+    fn from_buffer(buffer: Strided<Buffer>) -> Result<Self> {
+        build("a copy", Location::Host, buffer.layout().compacted(), |copy| transfer(copy, buffer.view()))
+    }
 }
 
 /// Makes an array that lives at `location`, has the compact `layout`, and is written by `fill`.

@@ -298,4 +298,8 @@ impl<A: Element, D: Dimension> Build for DeviceArray<A, D> {
         fill(elements.view_mut())?;
         Ok(Self::new(elements))
     }
+
+    fn from_buffer(buffer: Strided<Buffer>) -> Result<Self> {
+        Ok(Self::new(buffer))
+    }
 }

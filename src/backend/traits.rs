@@ -40,6 +40,16 @@ impl dyn Backend {
     pub(crate) fn ordinal(&self) -> Option<usize> {
         self.gpu_info().map(|gpu| gpu.ordinal)
     }
+
+    /// The most that [`can_allocate`](Memory::can_allocate) would grant now, to within a percent.
+    pub(crate) fn free_bytes(&self) -> Result<usize> {
+        let (mut granted, mut refused) = (0, isize::MAX as usize);
+        while refused - granted > 1 + granted / 128 {
+            let middle = granted.midpoint(refused);
+            *(if self.can_allocate(middle)? { &mut granted } else { &mut refused }) = middle;
+        }
+        Ok(granted)
+    }
 }
 
 impl PartialEq for dyn Backend {
@@ -239,6 +249,20 @@ pub(crate) trait Scheduling {
     }
 
     fn synchronize(&self) -> Result<()>;
+
+    /// Waits for the work that other libraries have queued on this device too.
+    fn synchronize_with_others(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs both, side by side if the device can. They follow all earlier work, and all later work follows them.
+    fn overlap(
+        &self,
+        arithmetic: &mut dyn FnMut() -> Result<()>,
+        transfers: &mut (dyn FnMut() -> Result<()> + Send),
+    ) -> Result<()> {
+        arithmetic().and_then(|()| transfers())
+    }
 
     /// The most matrices, with no side longer than this, that should go through all the steps of an algorithm
     /// together. A CPU takes what stays in its cache, and a GPU takes them all.

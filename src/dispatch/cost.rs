@@ -101,12 +101,16 @@ fn is_worth_opening(saved: f64) -> bool {
     *forgone >= OPENING_SECONDS || is_gpu_open(0)
 }
 
+pub(super) fn is_faster_on(gpu: &dyn Backend, work: Work) -> bool {
+    work.at_full_rate(gpu.rates()) < work.time_to_spare(CPU.rates(), rayon::current_num_threads())
+}
+
 pub(crate) fn choose(work: Work) -> &'static dyn Backend {
     let time_to_spare = work.time_to_spare(CPU.rates(), rayon::current_num_threads());
     if time_to_spare > 0.0
         && is_worth_opening(time_to_spare)
         && let Ok(gpu) = *first_gpu()
-        && work.at_full_rate(gpu.rates()) < time_to_spare
+        && is_faster_on(gpu, work)
         && gpu.is_alive()
         && gpu.load_linear_algebra().is_ok()
     {

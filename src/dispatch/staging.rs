@@ -140,7 +140,7 @@ pub(crate) fn try_on_stacks<const O: usize, const I: usize, R>(
     run(operation, Some(arithmetic), outputs, inputs, algorithm)
 }
 
-fn within_limit(operation: &'static str, shape: &[usize]) -> Result<()> {
+pub(super) fn within_limit(operation: &'static str, shape: &[usize]) -> Result<()> {
     require!(
         shape.iter().all(|&len| len <= MATRIX_LIMIT),
         TooLarge,

@@ -1,6 +1,6 @@
 //! The methods that make factor objects.
 
-use crate::factor::{Plan, Stored};
+use crate::factor::{Cholesky, Lu, Plan, Stored};
 use crate::linalg::qr::Elimination;
 use crate::{CholeskyFactor, LqFactor, LuFactor, MatrixDim, Number, Operand, OperandMut, QrFactor, Result};
 
@@ -33,7 +33,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     fn cholesky_factor(&self) -> Result<CholeskyFactor<Self::Owned<A, Self::Dim>>> {
-        CholeskyFactor::new(Stored::of_copy(Plan::new("cholesky_factor"), (), self.erased())?)
+        CholeskyFactor::new(Stored::of_copy(Plan::new("cholesky_factor"), Cholesky, self.erased())?)
     }
 
     /// [`cholesky_factor`](Self::cholesky_factor), in the matrix's own memory.
@@ -48,7 +48,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     where
         Self: OperandMut + Sized,
     {
-        CholeskyFactor::new(Stored::in_place(Plan::new("into_cholesky_factor"), (), self)?)
+        CholeskyFactor::new(Stored::in_place(Plan::new("into_cholesky_factor"), Cholesky, self)?)
     }
 
     /// [`cholesky_factor`](Self::cholesky_factor), but a matrix that fails is tried up to `tries` more
@@ -80,7 +80,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     fn lu_factor(&self) -> Result<LuFactor<Self::Owned<A, Self::Dim>>> {
-        Ok(LuFactor { stored: Stored::of_copy(Plan::new("lu_factor"), (), self.erased())? })
+        Ok(LuFactor { stored: Stored::of_copy(Plan::new("lu_factor"), Lu, self.erased())? })
     }
 
     /// [`lu_factor`](Self::lu_factor), in the matrix's own memory.
@@ -95,7 +95,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     where
         Self: OperandMut + Sized,
     {
-        Ok(LuFactor { stored: Stored::in_place(Plan::new("into_lu_factor"), (), self)? })
+        Ok(LuFactor { stored: Stored::in_place(Plan::new("into_lu_factor"), Lu, self)? })
     }
 
     /// `A = Q R`, by Householder reflectors, for any shape.

@@ -1,10 +1,10 @@
 //! Solvers that need no factor object.
 
 use crate::array::Build;
-use crate::backend::{BadPivot, Mask, MatMut, MatRef, ONE, View, ViewMut};
+use crate::backend::{BadPivot, Mask, ONE, View, ViewMut};
 use crate::dispatch::shapes::{last_two_axes, products, shape_of, square};
-use crate::dispatch::{Arithmetic, Factoring};
-use crate::dispatch::{Output, batch_shape, over_batch, run_on_batches, run_on_matrices};
+use crate::dispatch::streaming::Fit;
+use crate::dispatch::{Output, batch_shape, over_batch, run_on_batches};
 use crate::factor::{Rhs, Solutions, find_failures};
 use crate::linalg::{blas, least_squares};
 use crate::types::error::{Result, require};
@@ -140,20 +140,17 @@ fn lstsq<T: Build>(a: View, b: View) -> Result<T> {
     let [m, n] = last_two_axes(OPERATION, &a)?;
     let b = Rhs::new(OPERATION, b, batch_shape(&a), m)?;
     b.solutions(n, |x| {
-        let (inputs, work) = (
-            [over_batch(OPERATION, "the receiver", &a, batch_shape(&x))?, b.matrices.view()],
-            fitting([m, n], &b),
-        );
-        let solve = |[x]: [MatMut; 1], [a, b]: [MatRef; 2]| least_squares::solve_batch(x, a, b);
-        match x.rank() {
-            2 => run_on_matrices(OPERATION, work, [Output::Overwritten(x)], inputs, solve),
-            _ => run_on_batches(OPERATION, work.products, [Output::Overwritten(x)], inputs, solve),
+        let inputs @ [a, sides] =
+            &[over_batch(OPERATION, "the receiver", &a, batch_shape(&x))?, b.matrices.view()];
+        if x.rank() == 2 {
+            let fit = Fit { operation: OPERATION, cutoff: None, with_residuals: false };
+            return fit.solve(x, a.view(), sides.view()).map(drop);
         }
+        let work = Fit::arithmetic([m, n], b.count()).products;
+        run_on_batches(OPERATION, work, [Output::Overwritten(x)], inputs.clone(), |[x], [a, b]| {
+            least_squares::solve_batch(x, a, b)
+        })
     })
-}
-
-fn fitting([m, n]: [usize; 2], b: &Rhs) -> Arithmetic {
-    Arithmetic { products: products(m, n, m.min(n) + b.count()), ..Factoring::Qr.of([m, n]) }
 }
 
 fn lstsq_with_cutoff<T: Build>(a: View, b: View, cutoff: Option<f64>) -> Result<LeastSquares<T>> {
@@ -175,17 +172,7 @@ fn lstsq_with_cutoff<T: Build>(a: View, b: View, cutoff: Option<f64>) -> Result<
     let ([m, n], mut found) = (shape_of(&a, Op::NoTrans), (0, Vec::new()));
     let b = Rhs::of_one_matrix(operation, b, m)?;
     let solution = b.solutions(n, |x| {
-        let inputs = [a.view(), b.matrices.view()];
-        found = run_on_matrices(
-            operation,
-            fitting([m, n], &b),
-            [Output::Overwritten(x)],
-            inputs,
-            |[mut x], [a, b]| {
-                let rank = least_squares::solve(x.view_mut(), a, b, cutoff)?;
-                Ok((rank, least_squares::residual_norms(a, x.view(), b)?))
-            },
-        )?;
+        found = Fit { operation, cutoff, with_residuals: true }.solve(x, a.view(), b.matrices.view())?;
         Ok(())
     })?;
     Ok(LeastSquares { solution, rank: found.0, residual_norms: found.1 })

@@ -3,7 +3,7 @@
 use ndarray::Ix2;
 
 use crate::backend::View;
-use crate::factor::{Plan, Stored};
+use crate::factor::{Plan, Stored, TiledLu, ToBand};
 use crate::linalg::qr::Elimination;
 use crate::types::error::{Result, require};
 use crate::{BandReduction, IncrementalLuFactor, MatrixOperand, Number, QrFactor};
@@ -45,7 +45,9 @@ pub trait TiledExt<A: Number>: MatrixOperand<A> {
     /// ```
     fn incremental_lu_factor(&self, tile: usize) -> Result<IncrementalLuFactor<Self::Owned<A, Ix2>>> {
         let (plan, a) = (Plan::new("incremental_lu_factor"), self.erased());
-        Ok(IncrementalLuFactor { stored: Stored::of_copy(plan, checked_tile(plan.operation, &a, tile)?, a)? })
+        Ok(IncrementalLuFactor {
+            stored: Stored::of_copy(plan, TiledLu { tile: checked_tile(plan.operation, &a, tile)? }, a)?,
+        })
     }
 
     /// `A = Q B Qᴴ`, for a Hermitian `A` of which the lower triangle counts. `B` has the same
@@ -61,7 +63,7 @@ pub trait TiledExt<A: Number>: MatrixOperand<A> {
         let a = self.erased();
         require!(bandwidth > 0, InvalidArgument, "reduce_to_band", "the bandwidth must be at least 1");
         let bandwidth = bandwidth.min(a.shape()[0].max(1));
-        Ok(BandReduction { stored: Stored::of_copy(Plan::new("reduce_to_band"), bandwidth, a)? })
+        Ok(BandReduction { stored: Stored::of_copy(Plan::new("reduce_to_band"), ToBand { bandwidth }, a)? })
     }
 }
 

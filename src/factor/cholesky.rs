@@ -1,11 +1,10 @@
 //! The Cholesky factor object.
 
-use smallvec::SmallVec;
-
-use super::stored::Storage;
+use super::stored::{Arrays, Factorization};
 use super::{Each, Like, Plan, Solutions, Stored};
 use crate::backend::{Access, BadPivot, Layout, MatRef, Strided, View, ViewMut, Workspace, try_collect};
 use crate::dispatch::shapes::shape_of;
+use crate::dispatch::streaming::slabs;
 use crate::dispatch::{
     Factoring, Output, batch_shape, matrices, run_on_batches, transfer, with_cpu_fallback,
 };
@@ -13,6 +12,7 @@ use crate::linalg::cholesky::{CholeskyFactors, potrf};
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::update;
 use crate::linalg::reduce::ln_determinants;
+use crate::linalg::slabs::{Method, Slabs};
 use crate::tuning::algo::most_picked_members;
 use crate::types::element::HasDType;
 use crate::types::error::{Result, require};
@@ -22,13 +22,13 @@ use crate::{Failure, MatrixDim, Number, Op, Operand};
 /// all factors have in common.
 #[derive(Clone)]
 pub struct CholeskyFactor<X> {
-    pub(super) stored: Stored<X, CholeskyStorage>,
+    pub(super) stored: Stored<X, Cholesky>,
     /// For each matrix, or empty if none has any.
-    jitter: Vec<f64>,
+    pub(super) jitter: Vec<f64>,
 }
 
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
-    pub(crate) fn new(stored: Stored<X, CholeskyStorage>) -> Result<Self> {
+    pub(crate) fn new(stored: Stored<X, Cholesky>) -> Result<Self> {
         if stored.view().matrices.rank() == 2
             && let [failure] = stored.failures()?
         {
@@ -47,7 +47,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
             "the jitter, from {first} for {tries} tries, must be positive and stay finite"
         );
         let (mut stored, mut jitter) =
-            (Stored::<X, CholeskyStorage>::of_copy(plan, (), a.view())?, Vec::new());
+            (Stored::<X, Cholesky>::of_copy(plan, Cholesky, a.view())?, Vec::new());
         for shift in (0..tries).map(|tried| first * growth(tried)) {
             let failed = try_collect(stored.failures()?.iter().map(|failure| failure.matrix))?;
             if failed.is_empty() {
@@ -57,7 +57,16 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
                 jitter = try_collect(std::iter::repeat_n(0.0, batch_shape(&a).iter().product()))?;
             }
             failed.iter().for_each(|&matrix| jitter[matrix] = shift);
-            factor_again(plan, stored.copy_mut().expect("`a` has been copied"), a.view(), &failed, &jitter)?;
+            let (slabs, mut factors) = (stored.slabs, stored.copy_mut().expect("`a` has been copied"));
+            if slabs.is_some()
+                || failed.len() == jitter.len()
+                || failed.len() > most_picked_members(a.layout().len())
+            {
+                transfer(factors.view_mut(), a.view())?;
+                factor_shifted(plan, slabs, factors, &jitter)?;
+            } else {
+                factor_again(plan, factors, a.view(), &failed, &jitter)?;
+            }
         }
         Ok(Self { jitter, ..Self::new(stored)? })
     }
@@ -157,37 +166,31 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct CholeskyStorage;
+#[derive(Clone, Copy)]
+pub(crate) struct Cholesky;
 
-impl Storage for CholeskyStorage {
+impl Factorization for Cholesky {
     type Factors<'a> = CholeskyFactors<'a>;
-    type Options = ();
     const FACTORING: Factoring = Factoring::Cholesky;
     const NEEDS_SQUARE: bool = true;
     const BAD_PIVOT: BadPivot = BadPivot::NotPositive;
 
-    fn factor(plan: Plan, (): (), a: Output) -> Result<Self> {
+    fn factor(self, plan: Plan, a: Output) -> Result<Arrays> {
         let products = Self::FACTORING.of(plan.shape(&a)).products;
-        run_on_batches(plan.operation, products, [a], [], |[a], []| potrf(a)).map(|()| Self)
+        run_on_batches(plan.operation, products, [a], [], |[a], []| potrf(a)).map(|()| Arrays::new())
     }
 
-    fn arrays(&self) -> SmallVec<[View<'_>; 2]> {
-        SmallVec::new()
-    }
-
-    fn factors<'a>(&self, l: MatRef<'a>, _: &[MatRef<'a>]) -> CholeskyFactors<'a> {
+    fn factors<'a>(self, l: MatRef<'a>, _: &[MatRef<'a>]) -> CholeskyFactors<'a> {
         CholeskyFactors { l }
+    }
+
+    fn in_slabs(self) -> Option<Method> {
+        Some(Method::Cholesky)
     }
 }
 
-/// Factors the `failed` matrices of `a` again, each with its `jitter`. They make a batch of their own, unless they are
-/// so many that picking them out one by one would take longer than doing all again.
+/// Factors the `failed` matrices of `a` again, each with its `jitter`. They are picked out one by one, as a batch of their own.
 fn factor_again(plan: Plan, mut factors: ViewMut, a: View, failed: &[usize], jitter: &[f64]) -> Result<()> {
-    if failed.len() == jitter.len() || failed.len() > most_picked_members(a.layout().len()) {
-        transfer(factors.view_mut(), a)?;
-        return factor_shifted(plan, factors, jitter);
-    }
     let layout = Layout::column_major_matrices(&matrices(&[failed.len()], shape_of(&a, Op::NoTrans)));
     let shifts = Vec::from_iter(failed.iter().map(|&matrix| jitter[matrix]));
     let again = with_cpu_fallback(factors.backend(), a.location().is_host(), |backend| {
@@ -195,19 +198,22 @@ fn factor_again(plan: Plan, mut factors: ViewMut, a: View, failed: &[usize], jit
         for (slot, &matrix) in failed.iter().enumerate() {
             transfer(member(again.view_mut(), slot), member(a.view(), matrix))?;
         }
-        factor_shifted(plan, again.view_mut(), &shifts).map(|()| again)
+        factor_shifted(plan, None, again.view_mut(), &shifts).map(|()| again)
     })?;
     (0..failed.len())
         .try_for_each(|slot| transfer(member(factors.view_mut(), failed[slot]), member(again.view(), slot)))
 }
 
-fn factor_shifted(plan: Plan, mut a: ViewMut, shifts: &[f64]) -> Result<()> {
+fn factor_shifted(plan: Plan, slabs: Option<Slabs>, mut a: ViewMut, shifts: &[f64]) -> Result<()> {
     let mut added = Workspace::new(a.backend(), f64::DTYPE, shifts.len(), (1, 1))?;
     added.set_from_slice(shifts)?;
     update(a.view_mut().into_matrix().diagonal(), [Of(added.view())], |pivot, [shift]| {
         pivot + shift.cast(pivot.dtype)
     })?;
-    CholeskyStorage::factor(plan, (), Output::Scratch(a)).map(drop)
+    match slabs {
+        Some(slabs) => slabs::factor(plan.operation, slabs, a, None, Op::NoTrans).map(drop),
+        None => Cholesky.factor(plan, Output::Scratch(a)).map(drop),
+    }
 }
 
 /// One matrix of a batch, counted with the last batch axis running fastest.

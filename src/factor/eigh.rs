@@ -18,7 +18,7 @@ use crate::linalg::cholesky::potrf;
 use crate::linalg::eigen::{Eigenpairs, eigh, generalized_eigh};
 use crate::linalg::spectrum::{Report, recompose};
 use crate::types::error::{Result, require};
-use crate::{Failure, MatrixDim, Number, Op, Operand, Spectrum};
+use crate::{Device, Failure, MatrixDim, Number, Op, Operand, Spectrum};
 
 /// `A V = V diag(λ)`, from [`eigh_factor`](crate::EighExt::eigh_factor) and its kin.
 #[derive(Clone)]
@@ -30,6 +30,19 @@ pub struct EighFactor<X> {
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     pub(crate) fn new(decomposition: Decomposition) -> Self {
         Self { decomposition, kind: PhantomData }
+    }
+
+    /// Where the factor lives, and so where its methods run.
+    pub fn device(&self) -> Device {
+        Device::of(self.decomposition.values.columns().backend())
+    }
+
+    /// A copy of the factor on `device`. It gives out the same kind of array as this one.
+    ///
+    /// # Errors
+    /// [`OutOfMemory`](crate::Error::OutOfMemory) if it does not fit.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        self.decomposition.copy_on(device.backend()).map(Self::new)
     }
 
     /// The eigenvalues, in ascending order.
@@ -213,6 +226,10 @@ pub(crate) struct Decomposition {
 }
 
 impl Decomposition {
+    fn copy_on(&self, backend: &'static dyn Backend) -> Result<Self> {
+        Ok(Self { values: self.values.copy_on(backend)?, vectors: self.vectors.copy_on(backend)? })
+    }
+
     fn recompose<T: Build>(&self, values: View) -> Result<T> {
         const OPERATION: &str = "recompose";
         let vectors = self.vectors.0.view();

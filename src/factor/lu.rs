@@ -1,13 +1,14 @@
 //! The LU factor object.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
-use super::stored::{OwnedBuffer, Storage};
+use super::stored::{Arrays, Factorization};
 use super::{Each, Like, Plan, Solutions, Stored};
-use crate::backend::{Mask, MatRef, Pivoting, View, try_collect_in_parallel};
+use crate::backend::{Mask, MatRef, Pivoting, try_collect_in_parallel};
 use crate::dispatch::{Factoring, Output, batch_shape, run_on_batches};
 use crate::linalg::lu::{LuFactors, getrf};
 use crate::linalg::reduce::ln_determinants;
+use crate::linalg::slabs::Method;
 use crate::types::element::HasDType;
 use crate::{Failure, MatrixDim, Number, Op, Operand, Pivots, Result};
 
@@ -19,7 +20,7 @@ use crate::{Failure, MatrixDim, Number, Op, Operand, Pivots, Result};
 /// tells of one that is nearly so.
 #[derive(Clone)]
 pub struct LuFactor<X> {
-    pub(crate) stored: Stored<X, LuStorage>,
+    pub(crate) stored: Stored<X, Lu>,
 }
 
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
@@ -82,7 +83,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn pivots(&self) -> Result<Each<X, Pivots>> {
-        let (factor, pivots) = (self.stored.view(), self.stored.storage.pivots.0.view().into_matrix());
+        let (factor, pivots) = (self.stored.view(), self.stored.arrays[0].0.view().into_matrix());
         let (indices, len) = (pivots.to_vec::<usize>()?, pivots.rows());
         let count = batch_shape(&factor.matrices).iter().product();
         factor.each::<X::Dim, _>((0..count).map(|matrix| Pivots::new(indices[matrix * len..][..len].into())))
@@ -141,18 +142,15 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct LuStorage {
-    pivots: OwnedBuffer,
-}
+#[derive(Clone, Copy)]
+pub(crate) struct Lu;
 
-impl Storage for LuStorage {
+impl Factorization for Lu {
     type Factors<'a> = LuFactors<'a>;
-    type Options = ();
     const FACTORING: Factoring = Factoring::Lu;
     const NEEDS_SQUARE: bool = false;
 
-    fn factor(plan: Plan, (): (), mut a: Output) -> Result<Self> {
+    fn factor(self, plan: Plan, mut a: Output) -> Result<Arrays> {
         let [m, n] = plan.shape(&a);
         let mut pivots = plan.allocate_beside(a.get(), usize::DTYPE, [m.min(n), 1])?;
         let outputs = [a.part(&[]), Output::Overwritten(pivots.0.view_mut())];
@@ -163,14 +161,14 @@ impl Storage for LuStorage {
             [],
             |[a, pivots], []| getrf(a, pivots, Pivoting::Partial),
         )?;
-        Ok(Self { pivots })
+        Ok(smallvec![pivots])
     }
 
-    fn arrays(&self) -> SmallVec<[View<'_>; 2]> {
-        smallvec![self.pivots.0.view()]
-    }
-
-    fn factors<'a>(&self, lu: MatRef<'a>, arrays: &[MatRef<'a>]) -> LuFactors<'a> {
+    fn factors<'a>(self, lu: MatRef<'a>, arrays: &[MatRef<'a>]) -> LuFactors<'a> {
         LuFactors { lu, pivots: arrays[0] }
+    }
+
+    fn in_slabs(self) -> Option<Method> {
+        Some(Method::Lu)
     }
 }

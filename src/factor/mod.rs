@@ -5,6 +5,7 @@ mod eigh;
 mod failures;
 mod lu;
 mod mixed;
+mod parts;
 mod qr;
 mod rhs;
 mod spectrum;
@@ -14,10 +15,12 @@ mod svd;
 mod tiled;
 mod view;
 
+pub(crate) use cholesky::Cholesky;
 pub use cholesky::CholeskyFactor;
 pub use eigh::EighFactor;
 pub(crate) use eigh::Problem;
 pub(crate) use failures::find_failures;
+pub(crate) use lu::Lu;
 pub use lu::LuFactor;
 pub use mixed::MixedSolver;
 pub use qr::{HouseholderFactor, LqFactor, QrFactor};
@@ -27,10 +30,11 @@ pub use streaming::StreamingQr;
 pub(crate) use svd::Svd;
 pub use svd::{PolarFactor, SvdFactor};
 pub use tiled::{BandReduction, IncrementalLuFactor};
+pub(crate) use tiled::{TiledLu, ToBand};
 
 use ndarray::Dimension;
 
-use crate::{FloatElement, MatrixDim, Operand};
+use crate::{Device, FloatElement, MatrixDim, Operand, Result};
 
 /// A new array of `X`'s kind, element and dimension.
 type Like<X> = <X as Operand>::Owned<<X as Operand>::Elem, <X as Operand>::Dim>;
@@ -47,8 +51,24 @@ pub(crate) type RealVectors<X> = <X as Operand>::Owned<
 /// A value for each matrix of `X`.
 type Each<X, T> = <<X as Operand>::Dim as MatrixDim>::Each<T>;
 
-macro_rules! debug_as_stored {
-    ($($factor:ident),+) => {$(
+/// What all the factors that keep a [`Stored`] have in common, given their other fields.
+macro_rules! stored_factors {
+    ($($factor:ident $({ $other:ident })?),+) => {$(
+        impl<X: Operand> $factor<X> {
+            /// Where the factor lives, and so where its methods run.
+            pub fn device(&self) -> Device {
+                self.stored.device()
+            }
+
+            /// A copy of the factor on `device`. It gives out the same kind of array as this one.
+            ///
+            /// # Errors
+            /// [`OutOfMemory`](crate::Error::OutOfMemory) if it does not fit.
+            pub fn to_device(&self, device: &Device) -> Result<Self> {
+                Ok(Self { stored: self.stored.to_device(device)?, $($other: self.$other.clone())? })
+            }
+        }
+
         impl<X: Operand> std::fmt::Debug for $factor<X> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 self.stored.describe(stringify!($factor), f)
@@ -56,4 +76,4 @@ macro_rules! debug_as_stored {
         }
     )+};
 }
-debug_as_stored!(BandReduction, CholeskyFactor, IncrementalLuFactor, LqFactor, LuFactor, QrFactor);
+stored_factors!(BandReduction, CholeskyFactor { jitter }, IncrementalLuFactor, LqFactor, LuFactor, QrFactor);

@@ -1,13 +1,14 @@
 //! The QR and LQ factor objects.
 
 use ndarray::Ix2;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
-use super::stored::{OwnedBuffer, Storage};
+use super::stored::{Arrays, Factorization};
 use super::{Each, Like, Plan, Solutions, Stored, StreamingQr};
 use crate::backend::{MatRef, View};
 use crate::dispatch::{Factoring, Output, batch_shape, run_on_batches};
 use crate::linalg::qr::{Elimination, QrFactors, geqrt, t_shape, tree};
+use crate::linalg::slabs::Method;
 use crate::{Failure, MatrixDim, Number, Op, Operand, OperandMut, Result, Side};
 
 /// `A = Q R`, from [`qr_factor`](crate::FactorExt::qr_factor). Its methods are those of [`HouseholderFactor`].
@@ -23,12 +24,13 @@ pub type LqFactor<X> = HouseholderFactor<X, true>;
 /// triangle's diagonal has an exact zero. Where the rank may not be full, use [`lstsq`](crate::SolveExt::lstsq).
 #[derive(Clone)]
 pub struct HouseholderFactor<X, const LQ: bool> {
-    pub(super) stored: Stored<X, QrStorage>,
+    pub(super) stored: Stored<X, Elimination>,
 }
 
 impl<X: Operand<Elem: Number, Dim: MatrixDim>, const LQ: bool> HouseholderFactor<X, LQ> {
     /// What turns `A` into the matrix whose QR is stored, and what turns `Aᴴ` into it.
-    const FORMS: [Op; 2] = if LQ { [Op::ConjTrans, Op::NoTrans] } else { [Op::NoTrans, Op::ConjTrans] };
+    pub(super) const FORMS: [Op; 2] =
+        if LQ { [Op::ConjTrans, Op::NoTrans] } else { [Op::NoTrans, Op::ConjTrans] };
 
     pub(crate) fn of_copy(operation: &'static str, elimination: Elimination, a: View) -> Result<Self> {
         Ok(Self { stored: Stored::of_copy(Plan { operation, form: Self::FORMS[0] }, elimination, a)? })
@@ -179,41 +181,34 @@ impl<X: Operand<Elem: Number, Dim = Ix2>> QrFactor<X> {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct QrStorage {
-    t: OwnedBuffer,
-    elimination: Elimination,
-}
-
-impl Storage for QrStorage {
+impl Factorization for Elimination {
     type Factors<'a> = QrFactors<'a>;
-    type Options = Elimination;
     const FACTORING: Factoring = Factoring::Qr;
     const NEEDS_SQUARE: bool = false;
 
-    fn factor(plan: Plan, elimination: Elimination, mut a: Output) -> Result<Self> {
+    fn factor(self, plan: Plan, mut a: Output) -> Result<Arrays> {
         let ([m, n], dtype, batch_size) =
             (plan.shape(&a), a.get().dtype(), batch_shape(a.get()).iter().product());
-        let shape = match elimination {
+        let shape = match self {
             Elimination::Flat => t_shape([m, n], a.get().backend().tiling(dtype, m.min(n), batch_size)),
             Elimination::Tree(tile) => [tree::t_rows(m, tile), m.min(n)],
         };
         let mut t = plan.allocate_beside(a.get(), dtype, shape)?;
         let outputs = [a.part(&[]), Output::Overwritten(t.0.view_mut())];
         run_on_batches(plan.operation, Self::FACTORING.of([m, n]).products, outputs, [], |[a, t], []| {
-            match elimination {
+            match self {
                 Elimination::Flat => geqrt(a.op(plan.form), t),
                 Elimination::Tree(tile) => tree::factor(a.op(plan.form), t, tile),
             }
         })?;
-        Ok(Self { t, elimination })
+        Ok(smallvec![t])
     }
 
-    fn arrays(&self) -> SmallVec<[View<'_>; 2]> {
-        smallvec![self.t.0.view()]
+    fn factors<'a>(self, qr: MatRef<'a>, arrays: &[MatRef<'a>]) -> QrFactors<'a> {
+        QrFactors { qr, t: arrays[0], elimination: self }
     }
 
-    fn factors<'a>(&self, qr: MatRef<'a>, arrays: &[MatRef<'a>]) -> QrFactors<'a> {
-        QrFactors { qr, t: arrays[0], elimination: self.elimination }
+    fn in_slabs(self) -> Option<Method> {
+        matches!(self, Self::Flat).then_some(Method::Qr)
     }
 }

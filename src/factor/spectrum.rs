@@ -7,7 +7,7 @@ use super::Plan;
 use super::failures::list_failures;
 use super::stored::OwnedBuffer;
 use crate::array::{Build, build};
-use crate::backend::{Layout, Location, MatMut, MatRef, View, ViewMut};
+use crate::backend::{Backend, Layout, Location, MatMut, MatRef, View, ViewMut};
 use crate::dispatch::shapes::{products, shape_of};
 use crate::dispatch::{Output, batch_shape, matrices, run_on_batches, transfer};
 use crate::linalg::spectrum::{Status, out_of_unit};
@@ -36,6 +36,17 @@ impl Values {
         let units = plan.allocate_beside(a, f64::DTYPE, [can_fail.into(), 1])?;
         let statuses = plan.allocate_beside(a, usize::DTYPE, [can_fail.into(), 1])?;
         Ok(Self { operation: plan.operation, location, columns, units, statuses, failures: OnceLock::new() })
+    }
+
+    pub(super) fn copy_on(&self, backend: &'static dyn Backend) -> Result<Self> {
+        Ok(Self {
+            operation: self.operation,
+            location: if self.location.is_host() { Location::Host } else { Location::Device(backend) },
+            columns: self.columns.copy_on(backend)?,
+            units: self.units.copy_on(backend)?,
+            statuses: self.statuses.copy_on(backend)?,
+            failures: OnceLock::new(),
+        })
     }
 
     /// The values, the units and the statuses, to be written.

@@ -7,13 +7,13 @@ use super::spectrum::Values;
 use super::stored::OwnedBuffer;
 use super::{Each, Like, Plan, RealVectors};
 use crate::array::{Build, per_matrix};
-use crate::backend::{Mask, MatMut, MatRef, View};
+use crate::backend::{Backend, Mask, MatMut, MatRef, View};
 use crate::dispatch::shapes::{last_two_axes, shape_of};
 use crate::dispatch::{Factoring, Output, batch_shape, choose_backend, run_on_batches, with_cpu_fallback};
 use crate::linalg::spectrum::{Report, apply_unit, compose, recompose};
 use crate::linalg::svd;
 use crate::types::error::{Result, require};
-use crate::{Element, Failure, MatrixDim, Number, Op, Operand};
+use crate::{Device, Element, Failure, MatrixDim, Number, Op, Operand};
 
 /// `A = U diag(σ) Vᴴ`, from [`svd_factor`](crate::SvdExt::svd_factor) or
 /// [`truncated_svd_factor`](crate::SvdExt::truncated_svd_factor). What follows from a truncated one is that of its
@@ -33,6 +33,19 @@ pub struct SvdFactor<X> {
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> SvdFactor<X> {
     pub(crate) fn new(parts: Svd) -> Self {
         Self { parts, kind: PhantomData }
+    }
+
+    /// Where the factor lives, and so where its methods run.
+    pub fn device(&self) -> Device {
+        Device::of(self.parts.values.columns().backend())
+    }
+
+    /// A copy of the factor on `device`. It gives out the same kind of array as this one.
+    ///
+    /// # Errors
+    /// [`OutOfMemory`](crate::Error::OutOfMemory) if it does not fit.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        self.parts.copy_on(device.backend()).map(Self::new)
     }
 
     /// The singular values, in descending order.
@@ -179,6 +192,19 @@ pub struct PolarFactor<X> {
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> PolarFactor<X> {
     pub(crate) fn new(parts: Svd) -> Self {
         Self { parts, kind: PhantomData }
+    }
+
+    /// Where the factor lives, and so where its methods run.
+    pub fn device(&self) -> Device {
+        Device::of(self.parts.values.columns().backend())
+    }
+
+    /// A copy of the factor on `device`. It gives out the same kind of array as this one.
+    ///
+    /// # Errors
+    /// [`OutOfMemory`](crate::Error::OutOfMemory) if it does not fit.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        self.parts.copy_on(device.backend()).map(Self::new)
     }
 
     /// `U`: the nearest matrix to `A` whose columns are orthonormal, or whose rows are if it is wide. It is one of many
@@ -361,6 +387,14 @@ impl Svd {
             recompose(hermitian.view_mut(), v, values)?;
             // A matrix without rows has no unit.
             if unit.is_empty() { Ok(()) } else { apply_unit(hermitian, unit, 1) }
+        })
+    }
+
+    fn copy_on(&self, backend: &'static dyn Backend) -> Result<Self> {
+        Ok(Self {
+            values: self.values.copy_on(backend)?,
+            u: self.u.copy_on(backend)?,
+            v: self.v.copy_on(backend)?,
         })
     }
 }

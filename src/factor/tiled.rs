@@ -1,11 +1,11 @@
 //! The results of LU by incremental pivoting, and of the reduction to band form.
 
 use ndarray::Ix2;
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
-use super::stored::{OwnedBuffer, Storage};
+use super::stored::{Arrays, Factorization};
 use super::{Like, Plan, Rhs, Stored};
-use crate::backend::{Mask, MatRef, View, ZERO};
+use crate::backend::{Mask, MatRef, ZERO};
 use crate::dispatch::{Factoring, Output, run_on_batches};
 use crate::linalg::blas::hermitian::expand_in_place;
 use crate::linalg::blas::scale;
@@ -18,7 +18,7 @@ use crate::{Number, Op, Operand, OperandMut, Result, Side};
 /// It has no single `P A = L U`, and so it only solves.
 #[derive(Clone)]
 pub struct IncrementalLuFactor<X> {
-    pub(crate) stored: Stored<X, TiledLuStorage>,
+    pub(crate) stored: Stored<X, TiledLu>,
 }
 
 impl<X: Operand<Elem: Number, Dim = Ix2>> IncrementalLuFactor<X> {
@@ -43,7 +43,7 @@ impl<X: Operand<Elem: Number, Dim = Ix2>> IncrementalLuFactor<X> {
 /// `A = Q B Qᴴ`, where `B` is a band matrix, from [`reduce_to_band`](crate::TiledExt::reduce_to_band).
 #[derive(Clone)]
 pub struct BandReduction<X> {
-    pub(crate) stored: Stored<X, BandStorage>,
+    pub(crate) stored: Stored<X, ToBand>,
 }
 
 impl<X: Operand<Elem: Number, Dim = Ix2>> BandReduction<X> {
@@ -85,22 +85,19 @@ impl<X: Operand<Elem: Number, Dim = Ix2>> BandReduction<X> {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct TiledLuStorage {
-    l1: OwnedBuffer,
-    pivots: OwnedBuffer,
-    tile: usize,
+#[derive(Clone, Copy)]
+pub(crate) struct TiledLu {
+    pub tile: usize,
 }
 
-impl Storage for TiledLuStorage {
+impl Factorization for TiledLu {
     type Factors<'a> = TiledLuFactors<'a>;
     /// The side of a tile.
-    type Options = usize;
     const FACTORING: Factoring = Factoring::Lu;
     const NEEDS_SQUARE: bool = true;
 
-    fn factor(plan: Plan, tile: usize, mut a: Output) -> Result<Self> {
-        let shape = plan.shape(&a);
+    fn factor(self, plan: Plan, mut a: Output) -> Result<Arrays> {
+        let (shape, tile) = (plan.shape(&a), self.tile);
         let [l1, pivots] = tiled::shapes(shape[0], tile);
         let mut l1 = plan.allocate_beside(a.get(), a.get().dtype(), l1)?;
         let mut pivots = plan.allocate_beside(a.get(), usize::DTYPE, pivots)?;
@@ -113,32 +110,27 @@ impl Storage for TiledLuStorage {
             [],
             |[a, l1, pivots], []| tiled::factor(a, l1, pivots, tile),
         )?;
-        Ok(Self { l1, pivots, tile })
+        Ok(smallvec![l1, pivots])
     }
 
-    fn arrays(&self) -> SmallVec<[View<'_>; 2]> {
-        smallvec![self.l1.0.view(), self.pivots.0.view()]
-    }
-
-    fn factors<'a>(&self, lu: MatRef<'a>, arrays: &[MatRef<'a>]) -> TiledLuFactors<'a> {
+    fn factors<'a>(self, lu: MatRef<'a>, arrays: &[MatRef<'a>]) -> TiledLuFactors<'a> {
         TiledLuFactors { lu, l1: arrays[0], pivots: arrays[1], tile: self.tile }
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct BandStorage {
-    t: OwnedBuffer,
+#[derive(Clone, Copy)]
+pub(crate) struct ToBand {
+    pub bandwidth: usize,
 }
 
-impl Storage for BandStorage {
+impl Factorization for ToBand {
     type Factors<'a> = BandFactors<'a>;
     /// The bandwidth.
-    type Options = usize;
     const FACTORING: Factoring = Factoring::Qr;
     const NEEDS_SQUARE: bool = true;
 
-    fn factor(plan: Plan, bandwidth: usize, mut a: Output) -> Result<Self> {
-        let shape = plan.shape(&a);
+    fn factor(self, plan: Plan, mut a: Output) -> Result<Arrays> {
+        let (shape, bandwidth) = (plan.shape(&a), self.bandwidth);
         let mut t =
             plan.allocate_beside(a.get(), a.get().dtype(), [bandwidth, shape[0].saturating_sub(bandwidth)])?;
         let outputs = [a.part(&[]), Output::Overwritten(t.0.view_mut())];
@@ -146,14 +138,10 @@ impl Storage for BandStorage {
             expand_in_place(a.view_mut())?;
             band::reduce(a, t)
         })?;
-        Ok(Self { t })
+        Ok(smallvec![t])
     }
 
-    fn arrays(&self) -> SmallVec<[View<'_>; 2]> {
-        smallvec![self.t.0.view()]
-    }
-
-    fn factors<'a>(&self, reduced: MatRef<'a>, arrays: &[MatRef<'a>]) -> BandFactors<'a> {
+    fn factors<'a>(self, reduced: MatRef<'a>, arrays: &[MatRef<'a>]) -> BandFactors<'a> {
         BandFactors { reduced, t: arrays[0] }
     }
 }

@@ -7,30 +7,33 @@ use smallvec::SmallVec;
 
 use super::failures::find_failures;
 use super::rhs::Rhs;
-use super::stored::{Plan, Storage};
+use super::stored::{Factorization, OwnedBuffer, Plan};
 use crate::array::{Build, build, per_matrix};
-use crate::backend::{Layout, Mask, MatMut, MatRef, View, ViewMut, try_collect};
+use crate::backend::{CPU, Layout, Mask, MatMut, MatRef, Strided, View, ViewMut, try_collect};
 use crate::dispatch::shapes::{LeftProduct, last_two_axes, lengths_on, products, shape_of, square, under};
-use crate::dispatch::{Output, batch_shape, matrices, over_batch, run_on_batches};
+use crate::dispatch::{Output, batch_shape, copy_on, matrices, over_batch, run_on_batches, transfer};
 use crate::linalg::solve::{Condition, Invert, Solve, Unitary};
 use crate::types::error::{Error, Result, require};
 use crate::{Element, Failure, MatrixDim, Op, Side};
 
 /// A factorization with its element and array types erased. Shapes and ops here are those of what was
 /// factored, so for an LQ they are those of the adjoint.
-pub(super) struct FactorView<'a, S> {
+pub(super) struct FactorView<'a, F> {
     pub matrices: View<'a>,
+    pub arrays: &'a [OwnedBuffer],
     pub plan: Plan,
-    pub storage: &'a S,
+    pub kind: F,
+    /// It has not fitted on its GPU, so operands there come to it.
+    pub stays_on_host: bool,
     pub failures: &'a OnceLock<Vec<Failure>>,
 }
 
-impl<'a, S: Storage> FactorView<'a, S> {
+impl<'a, F: Factorization> FactorView<'a, F> {
     pub fn failures(&self) -> Result<&'a [Failure]> {
         if let Some(known) = self.failures.get() {
             return Ok(known);
         }
-        let found = find_failures(self.plan.operation, self.matrices.view(), S::BAD_PIVOT)?;
+        let found = find_failures(self.plan.operation, self.matrices.view(), F::BAD_PIVOT)?;
         Ok(self.failures.get_or_init(|| found))
     }
 
@@ -39,9 +42,10 @@ impl<'a, S: Storage> FactorView<'a, S> {
     }
 
     /// The factors of a lone matrix, on their own device.
-    pub fn lone_factors(&self) -> S::Factors<'_> {
-        let arrays = SmallVec::<[_; 2]>::from_iter(self.storage.arrays().into_iter().map(View::into_matrix));
-        self.storage.factors(self.matrices.view().into_matrix().op(self.plan.form), &arrays)
+    pub fn lone_factors(&self) -> F::Factors<'_> {
+        let arrays =
+            SmallVec::<[_; 2]>::from_iter(self.arrays.iter().map(|array| array.0.view().into_matrix()));
+        self.kind.factors(self.matrices.view().into_matrix().op(self.plan.form), &arrays)
     }
 
     /// Runs `work` on each matrix of `output`, with its factors and its right-hand sides if there are any.
@@ -52,18 +56,25 @@ impl<'a, S: Storage> FactorView<'a, S> {
         columns: usize,
         output: Output,
         rhs: Option<View>,
-        work: impl Fn(S::Factors<'_>, MatMut, Option<MatRef>) -> Result<()> + Sync,
+        work: impl Fn(F::Factors<'_>, MatMut, Option<MatRef>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (own, [m, n], form, storage) =
-            (self.storage.arrays(), self.shape(), self.plan.form, self.storage);
-        let count = own.len();
+        if self.stays_on_host && !output.get().backend().is_host_memory() {
+            let (mut output, rhs) = (output, rhs.map(|rhs| copy_on(&CPU, rhs)).transpose()?);
+            let mut copy = copy_on(&CPU, output.get().view())?;
+            self.run(
+                operation,
+                columns,
+                Output::Scratch(copy.view_mut()),
+                rhs.as_ref().map(Strided::view),
+                work,
+            )?;
+            return transfer(output.get_mut(), copy.view());
+        }
+        let ([m, n], form, kind, count) = (self.shape(), self.plan.form, self.kind, self.arrays.len());
+        let own = self.arrays.iter().map(|array| array.0.view());
         let inputs = SmallVec::from_iter([self.matrices.view()].into_iter().chain(own).chain(rhs));
         run_broadcast(operation, products(m, n, columns), output, inputs, &|output, inputs| {
-            work(
-                storage.factors(inputs[0].op(form), &inputs[1..=count]),
-                output,
-                inputs.get(1 + count).copied(),
-            )
+            work(kind.factors(inputs[0].op(form), &inputs[1..=count]), output, inputs.get(1 + count).copied())
         })
     }
 
@@ -83,7 +94,7 @@ impl<'a, S: Storage> FactorView<'a, S> {
         &self,
         operation: &'static str,
         shape: [usize; 2],
-        fill: impl Fn(S::Factors<'_>, MatMut) -> Result<()> + Sync,
+        fill: impl Fn(F::Factors<'_>, MatMut) -> Result<()> + Sync,
     ) -> Result<T> {
         let form = self.plan.form;
         self.new_matrices(operation, shape, |new| {
@@ -114,7 +125,7 @@ impl<'a, S: Storage> FactorView<'a, S> {
 
     pub fn q<T: Build>(&self, operation: &'static str, thin: bool) -> Result<T>
     where
-        for<'f> S::Factors<'f>: Unitary,
+        for<'f> F::Factors<'f>: Unitary,
     {
         let [m, n] = self.shape();
         self.make(operation, [m, if thin { m.min(n) } else { m }], |factors, q| factors.form_q(q))
@@ -146,7 +157,7 @@ impl<'a, S: Storage> FactorView<'a, S> {
 
     pub fn solve<T: Build>(&self, operation: &'static str, op: Op, b: View) -> Result<T>
     where
-        for<'f> S::Factors<'f>: Solve,
+        for<'f> F::Factors<'f>: Solve,
     {
         self.has_square_triangle(operation)?;
         let [equations, unknowns] = under(op, self.shape());
@@ -165,7 +176,7 @@ impl<'a, S: Storage> FactorView<'a, S> {
 
     pub fn inverse<T: Build>(&self) -> Result<T>
     where
-        for<'f> S::Factors<'f>: Invert,
+        for<'f> F::Factors<'f>: Invert,
     {
         self.solvable("inverse")?;
         self.make("inverse", self.shape(), |factors, inverse| factors.invert(inverse))
@@ -173,7 +184,7 @@ impl<'a, S: Storage> FactorView<'a, S> {
 
     pub fn apply_q(&self, side: Side, op: Op, c: ViewMut) -> Result<()>
     where
-        for<'f> S::Factors<'f>: Unitary,
+        for<'f> F::Factors<'f>: Unitary,
     {
         const OPERATION: &str = "apply_q";
         let (rank, len) = (self.matrices.rank(), self.shape()[0]);
@@ -201,7 +212,7 @@ impl<'a, S: Storage> FactorView<'a, S> {
     pub fn values<A: Element>(
         &self,
         operation: &'static str,
-        fill: impl Fn(S::Factors<'_>, MatMut) -> Result<()> + Sync,
+        fill: impl Fn(F::Factors<'_>, MatMut) -> Result<()> + Sync,
     ) -> Result<Vec<A>> {
         per_matrix(operation, batch_shape(&self.matrices), |values| {
             self.run(operation, 1, values, None, |factors, value, _| fill(factors, value))
@@ -210,7 +221,7 @@ impl<'a, S: Storage> FactorView<'a, S> {
 
     pub fn rcond<D: MatrixDim>(&self) -> Result<D::Each<f64>>
     where
-        for<'f> S::Factors<'f>: Condition,
+        for<'f> F::Factors<'f>: Condition,
     {
         self.has_square_triangle("rcond")?;
         let values = self.values("rcond", |factors, values| factors.reciprocal_conditions(values))?;

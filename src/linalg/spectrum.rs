@@ -6,7 +6,7 @@ use super::entrywise::Arg::{Col, Of, Row};
 use super::entrywise::{map, reduce_into, reduced_to, update};
 use crate::Result;
 use crate::backend::fused::{Binary, Term, Type, Unary, Var};
-use crate::backend::{Backend, BadPivot, MatMut, MatRef, ONE, Workspace, ZERO};
+use crate::backend::{BadPivot, MatMut, MatRef, ONE, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
 
 /// How one member has fared, as a `usize` on its device.
@@ -26,18 +26,6 @@ pub(crate) struct Report<'a> {
     /// A power of two, as an f64.
     pub unit: MatMut<'a>,
     pub status: MatMut<'a>,
-}
-
-/// Runs one of the long steps of a decomposition, in a span of its own.
-pub(super) fn stage(
-    backend: &dyn Backend,
-    name: &'static str,
-    work: &mut dyn FnMut() -> Result<()>,
-) -> Result<()> {
-    let _span = tracing::debug_span!("decomposition", stage = name).entered();
-    work()?;
-    // A subscriber that times the stages would otherwise see only how long they take to queue.
-    if tracing::enabled!(tracing::Level::TRACE) { backend.synchronize() } else { Ok(()) }
 }
 
 /// Scales each member by a power of two, to a largest part of about one, and returns what that part was. A member

@@ -6,9 +6,9 @@ use ndarray_accel::{ConversionReport, Overflow, Result};
 
 use crate::support::*;
 
-const MIB: usize = 1 << 20;
+pub const MIB: usize = 1 << 20;
 
-fn within(limit: usize, test: impl FnOnce()) {
+pub fn within(limit: usize, test: impl FnOnce()) {
     in_own_process(
         |_| (),
         || {
@@ -48,7 +48,7 @@ fn a_call_that_is_refused_changes_nothing() {
     within(MIB, || {
         let values = integers([400, 400], 1);
         let mut a = place::<Host, _, _>(&values, Layout::Stepped);
-        let mut refusals = vec![a.view_mut().getrf().map(drop), values.qr_factor().map(drop)];
+        let mut refusals = vec![a.view_mut().getrf().map(drop), values.tree_qr_factor(64).map(drop)];
         // With less than the least room for pieces, a product is refused too.
         device().set_memory_limit(Some(MIB - 1)).unwrap();
         refusals.push(a.view_mut().gemm(Op::NoTrans, Op::NoTrans, c64(1, 0), &values, &values, c64(1, 0)));

@@ -6,6 +6,7 @@ mod expressions;
 mod kernels;
 mod mixed;
 mod moving;
+mod slabs;
 mod small;
 mod solvers;
 mod svd;
@@ -31,6 +32,7 @@ pub fn run(table: &Table) -> Result<()> {
             solvers::run(table, &gpu)?;
             eigh::run(table, &gpu)?;
             svd::run(table, &gpu)?;
+            slabs::run(table, &gpu)?;
             mixed::run(table, &gpu)
         }
         Err(missing) => {

@@ -326,6 +326,18 @@ impl Scheduling for Gpu {
         self.wait()
     }
 
+    fn synchronize_with_others(&self) -> Result<()> {
+        self.wait_for_all()
+    }
+
+    fn overlap(
+        &self,
+        arithmetic: &mut dyn FnMut() -> Result<()>,
+        transfers: &mut (dyn FnMut() -> Result<()> + Send),
+    ) -> Result<()> {
+        tasks::overlap(self, arithmetic, transfers)
+    }
+
     fn batch_chunk(&self, _side: usize) -> usize {
         usize::MAX
     }

@@ -1,9 +1,10 @@
 //! Where a view's memory lives, and whether the view owns or borrows it.
 
 use std::marker::PhantomData;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr;
 
-use crate::backend::{Backend, CPU};
+use crate::backend::{Backend, CPU, Memory};
 use crate::{Error, Result};
 
 /// The place of an array's elements.
@@ -40,6 +41,8 @@ pub trait Writable: Access {}
 pub trait Borrowed: Access {
     #[doc(hidden)]
     const BORROW: Self;
+    #[doc(hidden)]
+    const IS_UNIQUE: bool;
 }
 
 pub trait Sealed {}
@@ -56,12 +59,28 @@ pub struct Shared<'a>(PhantomData<&'a ()>);
 #[derive(Debug)]
 pub struct Unique<'a>(PhantomData<&'a mut ()>);
 
-/// An allocation on a device, released on drop: the storage of a [`DeviceArray`](crate::DeviceArray).
+/// Memory on a device, released on drop: the storage of a [`DeviceArray`](crate::DeviceArray).
 pub struct Buffer {
     start: *mut u8,
-    bytes: usize,
-    backend: &'static dyn Backend,
+    origin: Origin,
 }
+
+enum Origin {
+    Allocated {
+        backend: &'static dyn Backend,
+        bytes: usize,
+        is_counted: bool,
+    },
+    /// The memory lasts until this is dropped.
+    Adopted {
+        _owner: Box<dyn Owner>,
+    },
+}
+
+/// What holds memory that was not allocated here.
+pub(crate) trait Owner: Send + Sync + UnwindSafe + RefUnwindSafe {}
+
+impl<T: Send + Sync + UnwindSafe + RefUnwindSafe> Owner for T {}
 
 impl Access for Shared<'_> {}
 impl Access for Unique<'_> {}
@@ -71,10 +90,12 @@ impl Writable for Buffer {}
 
 impl Borrowed for Shared<'_> {
     const BORROW: Self = Self(PhantomData);
+    const IS_UNIQUE: bool = false;
 }
 
 impl Borrowed for Unique<'_> {
     const BORROW: Self = Self(PhantomData);
+    const IS_UNIQUE: bool = true;
 }
 
 // SAFETY: a buffer owns its allocation, and any thread may use or release a backend's memory.
@@ -91,7 +112,17 @@ impl Buffer {
             }
             _ => return Err(Error::OutOfMemory { device: backend.to_string(), bytes }),
         };
-        Ok(Self { start, bytes, backend })
+        Ok(Self { start, origin: Origin::Allocated { backend, bytes, is_counted: true } })
+    }
+
+    /// Host memory that, like an ndarray's, does not count against the CPU's limit.
+    pub(super) fn on_host(bytes: usize) -> Result<Self> {
+        let start = if bytes == 0 { ptr::dangling_mut::<u128>().cast() } else { CPU.allocate(bytes)? };
+        Ok(Self { start, origin: Origin::Allocated { backend: &CPU, bytes, is_counted: false } })
+    }
+
+    pub(super) fn adopt(start: *mut u8, owner: Box<dyn Owner>) -> Self {
+        Self { start, origin: Origin::Adopted { _owner: owner } }
     }
 
     pub(crate) fn start(&self) -> *mut u8 {
@@ -101,10 +132,10 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.bytes > 0 {
-            // SAFETY: `new` allocated exactly this, and every view of it borrows from its owner.
-            unsafe { self.backend.release(self.start, self.bytes) };
-            self.backend.budget().refund(self.bytes);
+        if let Origin::Allocated { backend, bytes: bytes @ 1.., is_counted } = self.origin {
+            // SAFETY: exactly this was allocated, and every view of it borrows from its owner.
+            unsafe { backend.release(self.start, bytes) };
+            backend.budget().refund(if is_counted { bytes } else { 0 });
         }
     }
 }

@@ -6,8 +6,9 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::storage::Owner;
 use crate::Band;
-use crate::backend::{Access, Backend, Borrowed, Buffer, Location, Shared, Unique, Writable};
+use crate::backend::{Access, Backend, Borrowed, Buffer, CPU, Location, Shared, Unique, Writable};
 use crate::types::element::{DType, Element, Format};
 use crate::types::error::{Result, require};
 
@@ -181,6 +182,21 @@ impl Strided<Buffer> {
     ) -> Result<Self> {
         let access = Buffer::new(backend, layout.checked_bytes(operation, dtype)?)?;
         Ok(Self { start: access.start(), dtype, layout, location: Location::Device(backend), access })
+    }
+
+    /// The same in host memory, outside the CPU's limit: for what stays there because its device has no room.
+    pub(crate) fn allocate_on_host(operation: &'static str, dtype: DType, layout: Layout) -> Result<Self> {
+        let access = Buffer::on_host(layout.checked_bytes(operation, dtype)?)?;
+        Ok(Self { start: access.start(), dtype, layout, location: Location::Device(&CPU), access })
+    }
+
+    /// Takes over the elements of `view`.
+    ///
+    /// # Safety
+    /// They stay where they are, and nothing else uses them, until `owner` is dropped.
+    pub(crate) unsafe fn adopt(view: ViewMut, owner: Box<dyn Owner>) -> Self {
+        let Strided { start, dtype, layout, location, .. } = view.into_device();
+        Self { start, dtype, layout, location, access: Buffer::adopt(start, owner) }
     }
 
     /// A new array with the element type, shape and memory order of `model`.

@@ -1,14 +1,17 @@
 //! Takes a call whose operands do not fit on its device through it in pieces.
 //!
-//! Nothing is planned: a call is tried whole, and halved for as long as memory is refused. So it
-//! needs no estimate of workspace, nor of the free memory, which other programs change.
+//! A call is tried whole, and halved for as long as memory is refused. So it needs no estimate of workspace, nor of
+//! the free memory, which other programs change. Only a factorization, whose time depends on using all of it, asks.
 
 pub(crate) mod band;
+mod least_squares;
 mod product;
 mod reflector;
+pub(crate) mod slabs;
 
 use std::ops::Range;
 
+pub(crate) use least_squares::Fit;
 pub(crate) use product::multiply;
 pub(crate) use reflector::{LARFB, larfb};
 

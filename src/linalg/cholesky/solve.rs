@@ -6,7 +6,7 @@ use crate::formula::Value;
 use crate::linalg::blas::hermitian::expand_in_place;
 use crate::linalg::condition::reciprocal_conditions;
 use crate::linalg::entrywise::Arg::{Col, Of, Row};
-use crate::linalg::entrywise::map;
+use crate::linalg::entrywise::{map, update};
 use crate::linalg::solve::{Condition, Invert, Solve, sweep};
 use crate::{Op, Result, UnitDiag};
 
@@ -22,15 +22,29 @@ impl<'a> CholeskyFactors<'a> {
         [self.l.lower(), self.l.lower().adjoint()]
     }
 
-    /// Writes `L`, with zeros above its diagonal. What is left of a failed matrix could pass for a factor, so all of
-    /// that becomes NaN.
+    /// Writes `L`, as [`clear_above`] would leave it.
     pub fn extract(self, l: MatMut) -> Result<()> {
-        let order = self.l.rows();
-        let last_pivots = self.l.block(order - 1.., order - 1..);
-        map(l, [Of(self.l), Of(last_pivots), Row, Col], |[entry, last, i, j]| {
-            Value::from(i.re.lt(j.re)).select(entry.constant(0.0), last.is_nan().select(last, entry))
+        map(l, [Of(self.l), Of(last_pivots(self.l)), Row, Col], |[entry, last, i, j]| {
+            entry_of_l(entry, [last, i, j])
         })
     }
+}
+
+/// Puts zeros above the diagonal. What is left of a failed matrix could pass for a factor, so all of that becomes NaN.
+pub(crate) fn clear_above(l: MatMut) -> Result<()> {
+    if l.is_empty() {
+        return Ok(());
+    }
+    let last = last_pivots(l.view()).to_column_major()?;
+    update(l, [Of(last.view()), Row, Col], entry_of_l)
+}
+
+fn last_pivots(l: MatRef) -> MatRef {
+    l.block(l.rows() - 1.., l.rows() - 1..)
+}
+
+fn entry_of_l<'b>(entry: Value<'b>, [last, i, j]: [Value<'b>; 3]) -> Value<'b> {
+    Value::from(i.re.lt(j.re)).select(entry.constant(0.0), last.is_nan().select(last, entry))
 }
 
 impl Solve for CholeskyFactors<'_> {

@@ -5,8 +5,9 @@ use super::{diamonds, divide};
 use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, ONE};
 use crate::linalg::blas::hermitian::expand_in_place;
 use crate::linalg::blas::trsm;
+use crate::linalg::progress::Stages;
 use crate::linalg::solve::Unitary;
-use crate::linalg::spectrum::{Report, choose_signs, fill_in, is_hopeless, normalize, stage};
+use crate::linalg::spectrum::{Report, choose_signs, fill_in, is_hopeless, normalize};
 use crate::types::element::HasDType;
 use crate::{Op, Result};
 
@@ -69,23 +70,23 @@ fn in_two_stages(mut values: MatMut, mut vectors: MatMut, first: usize, mut a: M
     let (n, backend) = (a.rows(), a.backend());
     let mut t = a.column_major_workspace(BANDWIDTH, n - BANDWIDTH)?;
     let mut tridiagonal = a.workspace_of(f64::DTYPE, n, 2)?;
-    let stage = |name, work: &mut dyn FnMut() -> Result<()>| stage(backend, name, work);
-    stage("to band", &mut || band::reduce(a.view_mut(), t.view_mut()))?;
-    stage("to tridiagonal", &mut || {
+    let mut stages = Stages::new(backend, n, !vectors.is_empty());
+    stages.run("to band", || band::reduce(a.view_mut(), t.view_mut()))?;
+    stages.run("to tridiagonal", || {
         backend.chase_bulges(
             tridiagonal.view_mut(),
             a.view_mut(),
             Bulges::Hermitian { keeps_reflectors: !vectors.is_empty() },
         )
     })?;
-    stage("divide and conquer", &mut || {
+    stages.run("divide and conquer", || {
         divide::eigh(values.view_mut(), vectors.view_mut(), first, tridiagonal.view())
     })?;
     if vectors.is_empty() {
         return Ok(());
     }
-    stage("back to band", &mut || diamonds::apply(vectors.view_mut(), a.view()))?;
-    stage("back to full", &mut || {
+    stages.run("back to band", || diamonds::apply(vectors.view_mut(), a.view()))?;
+    stages.run("back to full", || {
         BandFactors { reduced: a.view(), t: t.view() }.apply_q(vectors.view_mut(), Op::NoTrans)
     })
 }

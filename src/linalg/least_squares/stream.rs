@@ -141,14 +141,22 @@ impl Stream {
         }
     }
 
+    /// The shortest solution, whatever the rank. It returns that rank, and the norms of the residuals.
+    pub fn fit(&self, mut x: MatMut, cutoff: Option<f64>) -> Result<(usize, Vec<f64>)> {
+        let total = self.total()?;
+        let (r, c) = total.rows.view().split_cols(self.unknowns);
+        let rank = solve_within(x.view_mut(), r, c, Tolerances::new(r, MERGING_ERROR, cutoff))?;
+        let left = residual_norms(r, x.view(), c)?;
+        Ok((rank, total.dropped_norms()?.into_iter().zip(left).map(|(a, b)| a.hypot(b)).collect()))
+    }
+
     pub fn residual_norms(&self) -> Result<Vec<f64>> {
         let total = self.total()?;
         let (r, c) = total.rows.view().split_cols(self.unknowns);
-        let dropped = total.residuals.as_ref().expect("factoring measures what it drops").to_vec::<f64>()?;
-        let Some(tolerances) = doubtful_rank(r)? else { return Ok(dropped) };
-        let mut x = c.column_major_workspace(r.cols(), c.cols())?;
-        solve_within(x.view_mut(), r, c, tolerances)?;
-        Ok(dropped.into_iter().zip(residual_norms(r, x.view(), c)?).map(|(a, b)| a.hypot(b)).collect())
+        match doubtful_rank(r)? {
+            Some(_) => Ok(self.fit(c.column_major_workspace(r.cols(), c.cols())?.view_mut(), None)?.1),
+            None => total.dropped_norms(),
+        }
     }
 }
 
@@ -161,6 +169,10 @@ fn doubtful_rank(r: MatRef) -> Result<Option<Tolerances>> {
 }
 
 impl Summary {
+    fn dropped_norms(&self) -> Result<Vec<f64>> {
+        self.residuals.as_ref().expect("factoring measures what it drops").to_vec()
+    }
+
     /// Of the `older` summaries and the rows `[a b]`. Fewer than `least_factored` rows are only stacked.
     fn merge(older: &[&Self], a: MatRef, b: MatRef, least_factored: usize) -> Result<Self> {
         let (n, width) = (a.cols(), a.cols() + b.cols());

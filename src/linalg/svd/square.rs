@@ -7,10 +7,10 @@ use crate::linalg::eigen::band::{BandFactors, factor_panel};
 use crate::linalg::eigen::{diamonds, divide};
 use crate::linalg::entrywise::Arg::{Of, Scalar};
 use crate::linalg::entrywise::map;
+use crate::linalg::progress::Stages;
 use crate::linalg::qr::reflector::Householder;
 use crate::linalg::qr::{OwnedQr, apply_q_in_groups};
 use crate::linalg::solve::Unitary;
-use crate::linalg::spectrum::stage;
 use crate::linalg::{pieces, tiling};
 use crate::types::element::HasDType;
 use crate::{Op, Result};
@@ -22,7 +22,7 @@ pub(super) fn svd(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatMut
         backend.small_svd(values, a.view_mut(), with_vectors.then_some(v))?;
         return u.assign(Mask::ALL, a.view().col_range(..u.cols()));
     }
-    let stage = |name, work: &mut dyn FnMut() -> Result<()>| stage(backend, name, work);
+    let mut stages = Stages::new(backend, n, with_vectors);
     let [mut left_t, mut right_t] =
         [a.column_major_workspace(BANDWIDTH, n - BANDWIDTH)?, a.column_major_workspace(BANDWIDTH, n)?];
     let mut reflectors = with_vectors.then(|| a.column_major_workspace(n, n)).transpose()?;
@@ -30,24 +30,24 @@ pub(super) fn svd(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatMut
     let mut interleaved = a.workspace_of(f64::DTYPE, 2, 2 * n)?;
     scale(interleaved.view_mut(), Mask::ALL, ZERO)?;
 
-    stage("to band", &mut || to_band(a.view_mut(), left_t.view_mut(), right_t.view_mut()))?;
-    stage("to bidiagonal", &mut || {
+    stages.run("to band", || to_band(a.view_mut(), left_t.view_mut(), right_t.view_mut()))?;
+    stages.run("to bidiagonal", || {
         let bulges = Bulges::Lower { reflectors: reflectors.as_mut().map(|both| both.view_mut()) };
         backend.chase_bulges(interleaved.view_mut().col_range(n..).t(), a.view_mut(), bulges)
     })?;
     let golub_kahan = interleaved.reshaped(a.batch_size(), (2 * n, 2));
-    stage("divide and conquer", &mut || {
+    stages.run("divide and conquer", || {
         of_bidiagonal(
             Triplets { values: values.view_mut(), u: u.view_mut(), v: v.view_mut() },
             golub_kahan.view(),
         )
     })?;
     let Some(reflectors) = reflectors else { return Ok(()) };
-    stage("back to band", &mut || {
+    stages.run("back to band", || {
         diamonds::apply(u.view_mut(), reflectors.view())?;
         diamonds::apply(v.view_mut(), reflectors.view().t())
     })?;
-    stage("back to full", &mut || {
+    stages.run("back to full", || {
         BandFactors { reduced: a.view(), t: left_t.view() }.apply_q(u.view_mut(), Op::NoTrans)?;
         let (width, rows) =
             (tiling(&a, GemmPrecision::Plain).width, Householder::forward(a.view().adjoint()));

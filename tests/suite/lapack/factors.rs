@@ -69,4 +69,41 @@ fn every_lu<S: Site, A: Scalar>() {
     }
 }
 
-for_every_site_and_scalar!(potrf_trtri_and_lauum, every_lu);
+fn parts_pass_both_ways<S: Site, A: Scalar>() {
+    let mut source = Source::<A>::new(44);
+    for (m, n) in [(1, 1), (9, 20), (150, 150), (200, 140)] {
+        let (a, k, mut work) = (source.uniform([m, n]), m.min(n), Fortran::<A>::zeros(64, m + n));
+        let (lu, pivots) = their_getrf::<A>(&a);
+        let (our_lu, our_pivots) = narrow::<A>(&a).lu_factor().unwrap().into_parts().unwrap();
+        assert_eq!(our_pivots.to_vec(), pivots);
+        assert_ratio::<A>(&widen(&our_lu), &lu, m, norm(&lu), (m, n));
+        let placed = source.place::<S>(&lu);
+        let f = LuFactor::from_parts(placed.view(), &Array1::from(pivots.clone())).unwrap();
+        let product = widen(&f.l().unwrap()).dot(&widen(&f.u().unwrap()));
+        assert_ratio::<A>(&product, &crate::lu::permuted(&a, &pivots), n, norm(&a), (m, n));
+
+        let (rows, cols, len) = (m as i32, n as i32, 64 * (m + n) as i32);
+        macro_rules! both_ways {
+            ($routines:tt, $factor:ident, $kind:ident, $f:ident => $product:expr) => {
+                let (mut theirs, mut tau) = (Fortran::<A>::new(&a), Fortran::<A>::zeros(k, 1));
+                fortran!(A, $routines(rows, cols, theirs.data(), rows, tau.data(), work.data(), len, 0));
+                let (ours, our_tau) = narrow::<A>(&a).$factor().unwrap().into_parts().unwrap();
+                assert_ratio::<A>(&widen(&ours), &theirs.dense(), m.max(n), norm(&a), (m, n));
+                assert_ratio::<A>(
+                    &widen(&our_tau.insert_axis(Axis(1))),
+                    &tau.dense(),
+                    m.max(n),
+                    k as f64,
+                    (m, n),
+                );
+                let placed = source.place::<S>(&theirs.dense());
+                let $f = $kind::from_parts(placed.view(), &narrow::<A>(&tau.dense()).column(0)).unwrap();
+                assert_ratio::<A>(&$product, &a, m.max(n), norm(&a), (m, n));
+            };
+        }
+        both_ways!([sgeqrf_, dgeqrf_, cgeqrf_, zgeqrf_], qr_factor, QrFactor, f => widen(&f.thin_q().unwrap()).dot(&widen(&f.r().unwrap())));
+        both_ways!([sgelqf_, dgelqf_, cgelqf_, zgelqf_], lq_factor, LqFactor, f => widen(&f.l().unwrap()).dot(&widen(&f.thin_q().unwrap())));
+    }
+}
+
+for_every_site_and_scalar!(potrf_trtri_and_lauum, every_lu, parts_pass_both_ways);

@@ -3,13 +3,15 @@
 //! Tasks are queued in program order, on streams that branch off from the current one and rejoin it. The critical
 //! ones have a stream of high priority, so the next panel is factored while the last one's updates fill the card.
 
+use std::ops::Range;
+
 use cudarc::driver::sys;
 
 use crate::Result;
 use crate::backend::cuda::gpu::Gpu;
-use crate::backend::cuda::runtime::context::{CRITICAL_STREAM, STREAMS};
+use crate::backend::cuda::runtime::context::{CRITICAL_STREAM, TRANSFER_STREAM};
 use crate::backend::cuda::runtime::driver::{cu, output};
-use crate::backend::{Priority, Task};
+use crate::backend::{Priority, Task, join};
 use crate::tuning::gpu::UPDATE_STREAMS;
 
 /// A point in a stream's queue.
@@ -40,32 +42,35 @@ impl Drop for Event {
     }
 }
 
-/// Makes the stream that the tasks branched from wait for all of them. It does so after a failure or a panic too,
-/// since the operands must not be freed under work that is still queued.
-struct Join<'a>(&'a Gpu);
+/// Streams that have branched off from the current one. It waits for them again after a failure or a panic too, since
+/// the operands must not be freed under work that is still queued.
+struct Branches<'a>(&'a Gpu, Range<usize>);
 
-impl Join<'_> {
-    fn now(&self) -> Result<()> {
-        let gpu = self.0;
-        (CRITICAL_STREAM..STREAMS)
+impl<'a> Branches<'a> {
+    fn fork(gpu: &'a Gpu, streams: Range<usize>) -> Result<Self> {
+        let fork = Event::record_on(gpu, gpu.current_stream())?;
+        streams.clone().try_for_each(|stream| fork.make_wait(gpu, stream)).map(|()| Self(gpu, streams))
+    }
+
+    fn join(&self) -> Result<()> {
+        let Self(gpu, streams) = self;
+        streams
+            .clone()
             .try_for_each(|stream| Event::record_on(gpu, stream)?.make_wait(gpu, gpu.current_stream()))
     }
 }
 
-impl Drop for Join<'_> {
+impl Drop for Branches<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            drop(self.now());
+            drop(self.join());
         }
     }
 }
 
 pub(crate) fn run(gpu: &Gpu, tasks: Vec<Task>) -> Result<()> {
     let _binding = gpu.bind()?;
-    let fork = Event::record_on(gpu, gpu.current_stream())?;
-    (CRITICAL_STREAM..STREAMS).try_for_each(|stream| fork.make_wait(gpu, stream))?;
-
-    let join = Join(gpu);
+    let branches = Branches::fork(gpu, CRITICAL_STREAM..TRANSFER_STREAM)?;
     let mut queued: Vec<(usize, Event)> = Vec::with_capacity(tasks.len());
     let outcome = tasks.into_iter().try_for_each(|task| {
         let stream = match task.priority {
@@ -79,5 +84,17 @@ pub(crate) fn run(gpu: &Gpu, tasks: Vec<Task>) -> Result<()> {
         queued.push((stream, Event::record_on(gpu, stream)?));
         outcome
     });
-    join.now().and(outcome)
+    branches.join().and(outcome)
+}
+
+/// The transfers get a host thread too, since packing keeps one busy and some arithmetic waits for the device.
+pub(crate) fn overlap(
+    gpu: &Gpu,
+    arithmetic: &mut dyn FnMut() -> Result<()>,
+    transfers: &mut (dyn FnMut() -> Result<()> + Send),
+) -> Result<()> {
+    let _binding = gpu.bind()?;
+    let branch = Branches::fork(gpu, TRANSFER_STREAM..TRANSFER_STREAM + 1)?;
+    let (computed, moved) = join(arithmetic, || gpu.on_stream(TRANSFER_STREAM, transfers));
+    branch.join().and(computed).and(moved)
 }

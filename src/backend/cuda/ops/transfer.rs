@@ -25,7 +25,14 @@ pub(crate) fn upload(gpu: &Gpu, dst: ViewMut, src: View) -> Result<()> {
     }
     let distinct = src.clone().without_repeats();
     if distinct.shape() != src.shape() || needs_rearranging(&dst, &src) {
-        let mut staged = Strided::allocate_like(gpu.backend(), &distinct)?;
+        let mut staged = match Strided::allocate_like(gpu.backend(), &distinct) {
+            Err(_) if distinct.bytes() > LEAST_PIECE_BYTES => {
+                return halves(outermost_axis(&distinct), dst, src)
+                    .into_iter()
+                    .try_for_each(|(dst, src)| upload(gpu, dst, src));
+            }
+            staged => staged?,
+        };
         upload(gpu, staged.view_mut(), distinct)?;
         return gpu.copy(dst, staged.view().broadcast(src.shape()).expect("only repeats were cut"));
     }
@@ -62,7 +69,15 @@ pub(crate) fn download(gpu: &Gpu, dst: ViewMut, src: View) -> Result<()> {
         return Ok(());
     }
     if needs_rearranging(&src, &dst) {
-        let mut staged = Strided::allocate_like(gpu.backend(), &dst)?;
+        let mut staged = match Strided::allocate_like(gpu.backend(), &dst) {
+            Err(_) if dst.bytes() > LEAST_PIECE_BYTES => {
+                let outermost = outermost_axis(&dst);
+                return halves(outermost, src, dst)
+                    .into_iter()
+                    .try_for_each(|(src, dst)| download(gpu, dst, src));
+            }
+            staged => staged?,
+        };
         gpu.copy(staged.view_mut(), src)?;
         return download(gpu, dst, staged.view());
     }
@@ -91,7 +106,8 @@ fn address(array: &Strided<impl Access>) -> u64 {
     array.start().addr() as u64
 }
 
-/// The bus carries compact blocks in the host array's order: the GPU transposes far faster.
+/// The bus carries compact blocks in the host array's order: the GPU transposes far faster. It does so in a
+/// copy, which is halved if there is no room for the whole.
 fn needs_rearranging(device: &Strided<impl Borrowed>, host: &Strided<impl Borrowed>) -> bool {
     !device.layout().addresses_like(&host.layout().compacted())
 }
@@ -123,12 +139,21 @@ fn share_out<D: Borrowed, H: Borrowed>(
 fn next_piece<D: Borrowed, H: Borrowed>(uncut: &mut Vec<Piece<D, H>>, limit: usize) -> Option<Piece<D, H>> {
     let (mut device, mut host) = uncut.pop()?;
     while device.bytes() > limit {
-        let axes = (0..device.rank()).filter(|&axis| device.shape()[axis] > 1);
-        let axis = axes.max_by_key(|&axis| device.strides()[axis]).expect("one element is within any limit");
-        let half = device.shape()[axis] / 2;
-        let (devices, hosts) = (device.split_at(axis, half), host.split_at(axis, half));
-        uncut.push((devices.1, hosts.1));
-        (device, host) = (devices.0, hosts.0);
+        let [first, second] = halves(outermost_axis(&device), device, host);
+        uncut.push(second);
+        (device, host) = first;
     }
     Some((device, host))
+}
+
+/// Of an array of more than one element.
+fn outermost_axis(array: &Strided<impl Access>) -> usize {
+    let axes = (0..array.rank()).filter(|&axis| array.shape()[axis] > 1);
+    axes.max_by_key(|&axis| array.strides()[axis].unsigned_abs()).expect("one element is within any limit")
+}
+
+fn halves<D: Borrowed, H: Borrowed>(axis: usize, device: Strided<D>, host: Strided<H>) -> [Piece<D, H>; 2] {
+    let half = device.shape()[axis] / 2;
+    let (devices, hosts) = (device.split_at(axis, half), host.split_at(axis, half));
+    [(devices.0, hosts.0), (devices.1, hosts.1)]
 }

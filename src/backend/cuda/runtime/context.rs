@@ -20,7 +20,8 @@ use crate::{Error, Result};
 const MAIN_STREAM: usize = 0;
 /// The stream of high priority. The streams for updates follow it.
 pub(crate) const CRITICAL_STREAM: usize = 1;
-pub(crate) const STREAMS: usize = 2 + UPDATE_STREAMS;
+/// The last stream, for transfers that run beside arithmetic.
+pub(crate) const TRANSFER_STREAM: usize = 2 + UPDATE_STREAMS;
 
 thread_local! {
     /// The context, if any, in which this thread has left the main stream, and the stream that it has taken.
@@ -84,9 +85,9 @@ impl Context {
         let raw = unsafe { output(|context| cu!(cuDevicePrimaryCtxRetain(context, card.device))) }?;
         let _binding = Binding::new(raw, null_mut())?;
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        let streams = (0..STREAMS).map(|index| {
-            // Lower is sooner.
-            let priority = -i32::from(index == CRITICAL_STREAM);
+        let streams = (0..=TRANSFER_STREAM).map(|index| {
+            // Lower is sooner. A transfer may need a short kernel to change its layout.
+            let priority = -i32::from(index == CRITICAL_STREAM || index == TRANSFER_STREAM);
             // SAFETY: the context is current, and the call writes its one output.
             let raw = unsafe { output(|stream| cu!(cuStreamCreateWithPriority(stream, flags, priority))) }?;
             Ok(Stream { raw, cublas: Mutex::default(), cusolver: Mutex::default() })
@@ -128,6 +129,13 @@ impl Context {
         let binding = self.bind()?;
         // SAFETY: the stream is never destroyed.
         unsafe { cu!(cuStreamSynchronize(binding.stream)) }
+    }
+
+    /// Waits for every stream of the context, whichever library it belongs to.
+    pub fn wait_for_all(&self) -> Result<()> {
+        let _binding = self.bind()?;
+        // SAFETY: the context is current.
+        unsafe { cu!(cuCtxSynchronize()) }
     }
 
     /// A context is dead for good after a kernel has faulted in it, and in the child of a `fork`.

@@ -1,0 +1,89 @@
+//! Least squares with one matrix, which need not fit on the device if it is a host array and no wider than tall.
+
+use super::{RetryableError, in_pieces, slabs};
+use crate::backend::{Backend, CPU, Layout, Strided, View, ViewMut};
+use crate::dispatch::shapes::{products, shape_of};
+use crate::dispatch::{Arithmetic, Factoring, Output, Staged, transfer, try_on_matrices};
+use crate::linalg::least_squares::{self, Stream};
+use crate::linalg::qr::OwnedQr;
+use crate::linalg::slabs::{Method, Slabs};
+use crate::{Op, Result};
+
+/// The most triangles that a stream holds while it finds a rank, with room left for a piece of the rows.
+const TRIANGLES: usize = 12;
+
+/// What is asked beside the solution.
+#[derive(Clone, Copy)]
+pub(crate) struct Fit {
+    pub operation: &'static str,
+    pub cutoff: Option<f64>,
+    pub with_residuals: bool,
+}
+
+/// The rank, and the norms of the residuals if they are asked for.
+type Found = (usize, Vec<f64>);
+
+impl Fit {
+    pub fn arithmetic([m, n]: [usize; 2], sides: usize) -> Arithmetic {
+        Arithmetic { products: products(m, n, m.min(n) + sides), ..Factoring::Qr.of([m, n]) }
+    }
+
+    pub fn solve(self, mut x: ViewMut, a: View, b: View) -> Result<Found> {
+        let ([m, n], sides) = (shape_of(&a, Op::NoTrans), b.shape()[1]);
+        let (outputs, inputs) = ([Output::Overwritten(x.view_mut())], [a.view(), b.view()]);
+        let whole = try_on_matrices(
+            self.operation,
+            Self::arithmetic([m, n], sides),
+            outputs,
+            inputs,
+            |[mut x], [a, b]| {
+                let rank = least_squares::solve(x.view_mut(), a, b, self.cutoff)?;
+                let norms = self.with_residuals.then(|| least_squares::residual_norms(a, x.view(), b));
+                Ok((rank, norms.transpose()?.unwrap_or_default()))
+            },
+        );
+        match whole {
+            Err(RetryableError { error, retry_on: Some(backend) }) if a.location().is_host() && m >= n => {
+                match backend.can_allocate((TRIANGLES * a.dtype().size() * n).saturating_mul(n + sides))? {
+                    true => self.by_rows(backend, x, a, b),
+                    false => self.by_slabs(backend, x, a, b)?.ok_or(error),
+                }
+            }
+            whole => whole.map_err(|failure| failure.error),
+        }
+    }
+
+    fn by_rows(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Found> {
+        let stage = |rows: &std::ops::Range<usize>| -> Result<[Staged; 2]> {
+            let [a, b] =
+                [&a, &b].map(|all| Staged::new(self.operation, backend, all.view().along(0, rows.clone())));
+            Ok([a?, b?])
+        };
+        let [no_a, no_b] = stage(&(0..0))?;
+        let mut stream =
+            Stream::new(OwnedQr::new(no_a.matrix().to_column_major()?)?.factors(), no_b.matrix())?;
+        in_pieces(
+            &a.shape()[..1],
+            |_| 1.0,
+            |piece| {
+                let added = stage(&piece[0]).and_then(|[a, b]| stream.add_rows(a.matrix(), b.matrix()));
+                added.map_err(|error| RetryableError::new(error, Some(backend)))
+            },
+        )?;
+        let mut solution = Strided::allocate_like(backend, &x)?;
+        let found = stream.fit(solution.view_mut().into_matrix(), self.cutoff)?;
+        transfer(x, solution.view()).map(|()| found)
+    }
+
+    /// `None` unless the columns are plainly independent.
+    fn by_slabs(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Option<Found>> {
+        let slabs = Slabs::new(backend, Method::Qr, a.dtype(), shape_of(&a, Op::NoTrans))?;
+        let mut qr = Strided::allocate_on_host(self.operation, a.dtype(), Layout::column_major(a.shape()))?;
+        let t = slabs::factor(self.operation, slabs, qr.view_mut(), Some(a), Op::NoTrans)?;
+        let (b, mut solution) = (Staged::new(self.operation, &CPU, b)?, Strided::allocate_like(&CPU, &x)?);
+        let [qr, place] = [&mut qr, &mut solution].map(|array| array.view_mut().into_matrix());
+        let found =
+            least_squares::solve_if_independent(place, qr, t.view().into_matrix(), b.matrix(), self.cutoff)?;
+        transfer(x, solution.view()).map(|()| found)
+    }
+}

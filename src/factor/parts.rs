@@ -1,0 +1,231 @@
+//! Factors to and from plain arrays, in LAPACK's storage.
+
+use ndarray::Dimension;
+use smallvec::smallvec;
+
+use super::stored::{Arrays, Factorization, Matrices, OwnedBuffer};
+use super::{Cholesky, CholeskyFactor, HouseholderFactor, Lu, LuFactor, Plan, Stored};
+use crate::array::{Build, build};
+use crate::backend::{Buffer, Layout, Strided, View};
+use crate::dispatch::shapes::{last_two_axes, products, same_shape, shape_of, square};
+use crate::dispatch::{Output, batch_shape, has_blas_layout, matrices, run_on_batches, transfer};
+use crate::linalg::cholesky::clear_above;
+use crate::linalg::parts;
+use crate::linalg::qr::{Elimination, t_shape};
+use crate::types::error::{Error, Result, require};
+use crate::{MatrixDim, Number, Op, Operand, OperandMut};
+
+/// A vector of `A` for each matrix of `X`, in an array of its kind.
+type Vectors<X, A> = <X as Operand>::Owned<A, <<X as Operand>::Dim as Dimension>::Smaller>;
+
+impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
+    /// The factor whose `L` is the lower triangle of `l`, as LAPACK's `potrf` leaves it. It lives where `l` does, and
+    /// makes no copy of a row- or column-major one.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) unless it is square. [`InvalidArgument`](crate::Error::InvalidArgument) unless its
+    /// diagonal is real and positive. [`NotFinite`](crate::Error::NotFinite) for a lone matrix; in a batch, a NaN on the
+    /// diagonal marks one of the [`failures`](Self::failures).
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let f = CholeskyFactor::from_l(array![[2.0, 0.0], [1.0, 1.0]])?;
+    /// assert_eq!(f.solve(&array![6.0, 4.0])?, array![1.0, 1.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn from_l(l: X) -> Result<Self> {
+        const OPERATION: &str = "from_l";
+        square(OPERATION, &l.erased())?;
+        Self::new(of_parts(Plan::new(OPERATION), Cholesky, l, 0, &|l| {
+            let is_positive = parts::has_positive_diagonal(l.into_matrix())?;
+            require!(is_positive, InvalidArgument, OPERATION, "the diagonal of l must be real and positive");
+            Ok(Arrays::new())
+        })?)
+    }
+
+    /// [`l`](Self::l), in the factor's own memory where that is of the array's kind.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let l = array![[4.0, 2.0], [2.0, 10.0]].into_cholesky_factor()?.into_l()?;
+    /// assert_eq!(l, array![[2.0, 0.0], [1.0, 3.0]]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn into_l(self) -> Result<X>
+    where
+        X: OperandMut + Build,
+    {
+        let mut l = into_array(self.stored.matrices)?;
+        clear_above(l.erased_mut().into_matrix()).map(|()| l)
+    }
+}
+
+impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
+    /// The factor that LAPACK's `getrf` leaves: `U`, with `L` under it, and for each of the first `min(m, n)` rows the
+    /// row that it was exchanged with. Rows count from zero, as in SciPy, so subtract one from each of LAPACK's pivots.
+    /// The factor lives where `lu` does, and makes no copy of a row- or column-major one.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) unless `pivots` has such a vector for each matrix.
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) if one is above its own row, or past the last.
+    /// [`NotFinite`](crate::Error::NotFinite) for a lone matrix.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let f = LuFactor::from_parts(array![[2.0, 4.0], [0.5, -1.0]], &array![1, 1])?;
+    /// assert_eq!(f.solve(&array![2.0, 6.0])?, array![1.0, 1.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn from_parts(lu: X, pivots: &(impl Operand<Elem = usize> + ?Sized)) -> Result<Self> {
+        let plan = Plan::new("from_parts");
+        Ok(Self {
+            stored: of_parts(plan, Lu, lu, usize::MAX, &|lu| checked_pivots(plan, lu, pivots.erased()))?,
+        })
+    }
+
+    /// What [`from_parts`](Self::from_parts) takes.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let (lu, pivots) = array![[1.0, 1.0], [2.0, 4.0]].lu_factor()?.into_parts()?;
+    /// assert_eq!((lu, pivots), (array![[2.0, 4.0], [0.5, -1.0]], array![1, 1]));
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn into_parts(self) -> Result<(X, Vectors<X, usize>)>
+    where
+        X: Build,
+    {
+        let pivots = vectors_of(self.stored.arrays[0].0.view())?;
+        Ok((into_array(self.stored.matrices)?, pivots))
+    }
+}
+
+impl<X: Operand<Elem: Number, Dim: MatrixDim>, const LQ: bool> HouseholderFactor<X, LQ> {
+    /// The factor that LAPACK's `geqrf` leaves, or for an LQ its `gelqf`: the triangle with the reflectors' vectors beside
+    /// it, and the `min(m, n)` scalars `τ`. It lives where `factored` does, and makes no copy of a row- or column-major one.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) unless `tau` has such a vector for each matrix.
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) unless each `τ` makes a unitary reflector with its vector.
+    /// [`NotFinite`](crate::Error::NotFinite) for a lone matrix.
+    ///
+    /// ```
+    /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
+    /// let f = QrFactor::from_parts(array![[-5.0], [0.5]], &array![1.6])?;
+    /// assert_abs_diff_eq!(f.thin_q()?, array![[-0.6], [-0.8]], epsilon = 1e-14);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn from_parts(factored: X, tau: &(impl Operand<Elem = X::Elem> + ?Sized)) -> Result<Self> {
+        let plan = Plan { operation: "from_parts", form: Self::FORMS[0] };
+        let arrays = |factored: View| checked_t(plan, factored, tau.erased());
+        Ok(Self { stored: of_parts(plan, Elimination::Flat, factored, usize::MAX, &arrays)? })
+    }
+
+    /// What [`from_parts`](Self::from_parts) takes.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) for a [tree QR](crate::TiledExt::tree_qr_factor), whose
+    /// reflectors LAPACK cannot store.
+    ///
+    /// ```
+    /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};
+    /// let (qr, tau) = array![[3.0], [4.0]].qr_factor()?.into_parts()?;
+    /// assert_abs_diff_eq!(qr, array![[-5.0], [0.5]], epsilon = 1e-14);
+    /// assert_abs_diff_eq!(tau, array![1.6], epsilon = 1e-14);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn into_parts(self) -> Result<(X, Vectors<X, X::Elem>)>
+    where
+        X: Build,
+    {
+        let tau = tau_of(self.stored.kind, self.stored.arrays[0].0.view())?;
+        Ok((into_array(self.stored.matrices)?, vectors_of(tau.view())?))
+    }
+}
+
+/// `arrays` checks the matrices, and makes what is kept beside them. Of their upper triangles, this many
+/// `superdiagonals` count.
+fn of_parts<X: Operand, F: Factorization>(
+    plan: Plan,
+    kind: F,
+    factored: X,
+    superdiagonals: usize,
+    arrays: &dyn Fn(View) -> Result<Arrays>,
+) -> Result<Stored<X, F>> {
+    let given = factored.erased().into_device();
+    last_two_axes(plan.operation, &given)?;
+    let copy =
+        (!has_blas_layout(given.view())).then(|| plan.copy(given.backend(), given.view())).transpose()?;
+    let kept = copy.as_ref().map_or_else(|| given.view(), Strided::view);
+    require_finite(plan, kept.view(), superdiagonals)?;
+    let arrays = arrays(kept)?;
+    drop(given);
+    let matrices = copy.map_or(Matrices::Given(factored), |copy| Matrices::Copied(OwnedBuffer(copy)));
+    Ok(Stored::new(plan, kind, matrices, arrays))
+}
+
+fn require_finite(Plan { operation, .. }: Plan, matrices: View, superdiagonals: usize) -> Result<()> {
+    let is_allowed = matrices.rank() > 2 || parts::is_finite(matrices.into_matrix(), superdiagonals)?;
+    if is_allowed { Ok(()) } else { Err(Error::NotFinite { operation }) }
+}
+
+/// The `vectors`, which have an entry for each place on a diagonal of `factored`, as columns beside it.
+fn columns_beside(plan: Plan, factored: &View, name: &str, vectors: View) -> Result<Strided<Buffer>> {
+    let [m, n] = shape_of(factored, Op::NoTrans);
+    let shape = matrices(batch_shape(factored), [m.min(n), 1]);
+    same_shape(plan.operation, name, vectors.shape(), &shape[..shape.len() - 1])?;
+    Plan::new(plan.operation).copy(factored.backend(), vectors.with_new_axis(shape.len() - 1))
+}
+
+fn checked_pivots(plan: Plan, lu: View, pivots: View) -> Result<Arrays> {
+    let (pivots, [m, _]) = (columns_beside(plan, &lu, "pivots", pivots)?, shape_of(&lu, Op::NoTrans));
+    require!(
+        parts::are_exchanges(pivots.view().into_matrix(), m)?,
+        InvalidArgument,
+        plan.operation,
+        "each pivot must be at least its own place and below {m}, counting from zero"
+    );
+    Ok(smallvec![OwnedBuffer(pivots)])
+}
+
+fn checked_t(plan: Plan, factored: View, tau: View) -> Result<Arrays> {
+    let (tau, qr) =
+        (columns_beside(plan, &factored, "tau", tau)?, factored.view().into_matrix().op(plan.form));
+    require_finite(plan, tau.view(), 0)?;
+    require!(
+        parts::are_reflectors(qr, tau.view().into_matrix())?,
+        InvalidArgument,
+        plan.operation,
+        "tau and the vectors do not make unitary reflectors; they may be transposed, or of different factors"
+    );
+    let ((m, n), backend) = (qr.shape(), qr.backend());
+    let [ib, count] = t_shape([m, n], backend.tiling(qr.dtype(), m.min(n), qr.batch_size()));
+    let mut t = plan.allocate_beside(&factored, qr.dtype(), [ib, count])?;
+    let (outputs, inputs) = ([Output::Overwritten(t.0.view_mut())], [factored.view(), tau.view()]);
+    run_on_batches(plan.operation, products(m, count, ib), outputs, inputs, |[t], [qr, tau]| {
+        parts::t_from_tau(t, qr.op(plan.form), tau)
+    })?;
+    Ok(smallvec![t])
+}
+
+fn tau_of(elimination: Elimination, t: View) -> Result<Strided<Buffer>> {
+    const OPERATION: &str = "into_parts";
+    let is_flat = matches!(elimination, Elimination::Flat);
+    require!(is_flat, InvalidArgument, OPERATION, "a tree QR has no form in LAPACK; use thin_q and r");
+    let mut tau = Plan::new(OPERATION).allocate_beside(&t, t.dtype(), [shape_of(&t, Op::NoTrans)[1], 1])?.0;
+    parts::tau_from_t(tau.view_mut().into_matrix(), t.into_matrix()).map(|()| tau)
+}
+
+fn vectors_of<T: Build>(columns: View) -> Result<T> {
+    let vectors = columns.view().indexed(columns.rank() - 1, 0);
+    build("into_parts", vectors.location(), Layout::row_major(vectors.shape()), |copy| {
+        transfer(copy, vectors.view())
+    })
+}
+
+fn into_array<X: Build>(matrices: Matrices<X>) -> Result<X> {
+    match matrices {
+        Matrices::Given(array) => Ok(array),
+        Matrices::Copied(OwnedBuffer(copy)) => X::from_buffer(copy),
+    }
+}

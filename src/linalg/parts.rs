@@ -1,0 +1,71 @@
+//! Factors in LAPACK's storage: checking those that come from elsewhere, and passing between `τ` and `T`.
+//!
+//! A failed member of a batch is NaN, and must be able to come back. So only `is_finite` refuses a NaN.
+
+use super::blas::scale;
+use super::entrywise::Arg::{Col, Of, Row, Scalar};
+use super::entrywise::{Arg, reduced_to, total};
+use super::pieces;
+use super::qr::reflector::Householder;
+use crate::Result;
+use crate::backend::fused::Var;
+use crate::backend::{Mask, MatMut, MatRef, ZERO};
+use crate::formula::{Reduction, Value};
+
+/// Whether `is_bad` holds for no entry. The first argument is a matrix.
+fn none<const N: usize>(args: [Arg; N], is_bad: impl for<'b> Fn([Value<'b>; N]) -> Var<'b>) -> Result<bool> {
+    match args[0] {
+        Of(first) if first.is_empty() => Ok(true),
+        _ => total(Reduction::Any, args, |values| is_bad(values).into()).map(|any: bool| !any),
+    }
+}
+
+/// Of the entries that are no more than `superdiagonals` above the diagonal.
+pub(crate) fn is_finite(a: MatRef, superdiagonals: usize) -> Result<bool> {
+    none([Of(a), Row, Col, Scalar(superdiagonals as f64)], |[entry, i, j, reach]| {
+        (j.re - i.re).lt(reach.re + 1.0) & (entry.is_nan().re | entry.is_infinite().re)
+    })
+}
+
+pub(crate) fn has_positive_diagonal(l: MatRef) -> Result<bool> {
+    none([Of(l.diagonal())], |[pivot]| {
+        pivot.re.lt(0.0) | pivot.re.eq(0.0) | pivot.imaginary_part().modulus().gt(0.0)
+    })
+}
+
+/// Whether each row is exchanged with itself or with a later one of these `rows`.
+pub(crate) fn are_exchanges(pivots: MatRef, rows: usize) -> Result<bool> {
+    none([Of(pivots), Row, Scalar(rows as f64)], |[partner, row, rows]| {
+        partner.widened().re.lt(row.re) | partner.widened().re.gt(rows.re - 1.0)
+    })
+}
+
+/// `I − τ v vᴴ` is unitary if `|τ|² ‖v‖² = 2 Re τ`. The test is loose, since it is for parts that do not belong together.
+pub(crate) fn are_reflectors(qr: MatRef, tau: MatRef) -> Result<bool> {
+    if tau.is_empty() {
+        return Ok(true);
+    }
+    let vectors = [Of(qr.col_range(..tau.rows())), Row, Col];
+    let below = reduced_to((1, tau.rows()), Reduction::Sum, vectors, |[entry, i, j]| {
+        i.re.gt(j.re).select(entry.widened().norm_sqr().re, 0.0).into()
+    })?;
+    none([Of(tau.t()), Of(below.view()), Scalar(qr.dtype().epsilon().cbrt())], |[tau, below, tolerance]| {
+        let tau = tau.widened();
+        Value::from(tau.norm_sqr().re * (below.re + 1.0) - tau.re * 2.0).modulus().gt(tolerance.re)
+    })
+}
+
+/// The blocked `T` of the reflectors in `qr`.
+pub(crate) fn t_from_tau(mut t: MatMut, qr: MatRef, tau: MatRef) -> Result<()> {
+    scale(t.view_mut(), Mask::ALL, ZERO)?;
+    pieces(0..t.cols(), t.rows()).try_for_each(|k| {
+        let (vectors, _) = Householder::forward(qr).run(k.clone());
+        vectors.build_t(t.view_mut().block(..k.len(), k.clone()), tau.row_range(k))
+    })
+}
+
+/// The diagonals of the blocks of `t`, one after another.
+pub(crate) fn tau_from_t(mut tau: MatMut, t: MatRef) -> Result<()> {
+    pieces(0..t.cols(), t.rows())
+        .try_for_each(|k| tau.view_mut().row_range(k.clone()).assign(Mask::ALL, t.col_range(k).diagonal()))
+}
