@@ -7,7 +7,7 @@ from pathlib import Path
 SOURCE = Path(__file__).parent.parent / "src"
 # From the bottom up. A module belongs to the longest of these that its path starts with.
 LAYERS = """types tuning backend backend::cpu backend::cuda::runtime backend::cuda::jit backend::cuda::gpu
-    backend::cuda::ops formula linalg device dispatch array expr factor ext""".split()
+    backend::cuda::ops formula linalg device dispatch array expr factor ext distributed""".split()
 # These only assemble the layers beneath them.
 ROOTS = ["lib", "backend::cuda::mod", "backend::cuda::diagnostics"]
 

@@ -36,6 +36,8 @@ mod array;
 mod backend;
 mod device;
 mod dispatch;
+#[cfg(feature = "mpi")]
+pub mod distributed;
 mod expr;
 mod ext;
 mod factor;

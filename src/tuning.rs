@@ -79,6 +79,15 @@ pub(crate) mod auto {
     pub const WAKING: f64 = 250e-6;
 }
 
+#[cfg(feature = "mpi")]
+pub(crate) mod distributed {
+    /// A block is the depth of ScaLAPACK's products, which want it wide, and the width of its panels, which one column of
+    /// ranks factors while the others wait.
+    pub const CPU_BLOCK: usize = 128;
+    /// A GPU needs far more work between two messages.
+    pub const GPU_BLOCK: usize = 1024;
+}
+
 pub(crate) mod fused {
     /// With a side shorter than this, too much of each tile of a transposing pass is empty.
     pub const LEAST_TILED_SIDE: usize = 8;

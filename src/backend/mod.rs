@@ -18,6 +18,8 @@ mod view;
 
 use budget::Budget;
 pub(crate) use cpu::{CPU, advise_huge_pages, allocate_zeroed, join, try_collect, try_collect_in_parallel};
+#[cfg(feature = "mpi")]
+pub(crate) use cuda::gpu_count;
 pub(crate) use cuda::{diagnostics, is_gpu_open, open_gpu, open_gpu_with_blas};
 use num_complex::Complex64;
 pub(crate) use operands::{

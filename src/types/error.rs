@@ -91,10 +91,12 @@ pub enum Error {
         second: usize,
     },
 
-    /// The GPU, or a library that it needs, is not there.
-    #[error("CUDA is unavailable: {reason}")]
+    /// The GPU, or a library that a call needs, is not there.
+    #[error("{library} is unavailable: {reason}")]
     #[non_exhaustive]
     Unavailable {
+        /// `CUDA`, or the engine of a distributed matrix.
+        library: &'static str,
         /// What is missing, and how to get it.
         reason: String,
     },

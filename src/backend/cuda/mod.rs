@@ -35,6 +35,11 @@ pub(crate) fn open_gpu_with_blas(ordinal: usize) -> Result<&'static dyn Backend>
     Gpu::open(ordinal)?.cublas().and_then(|_| open_gpu(ordinal))
 }
 
+#[cfg(feature = "mpi")]
+pub(crate) fn gpu_count() -> Result<usize> {
+    runtime::driver::Driver::get().map(|driver| driver.cards)
+}
+
 pub(crate) fn is_gpu_open(ordinal: usize) -> bool {
     Gpu::is_open(ordinal)
 }

@@ -1,7 +1,7 @@
 //! Least squares with one matrix, which need not fit on the device if it is a host array and no wider than tall.
 
 use super::{RetryableError, in_pieces, slabs};
-use crate::backend::{Backend, CPU, Layout, Strided, View, ViewMut};
+use crate::backend::{Backend, Buffer, CPU, Layout, Strided, View, ViewMut};
 use crate::dispatch::shapes::{products, shape_of};
 use crate::dispatch::{Arithmetic, Factoring, Output, Staged, transfer, try_on_matrices};
 use crate::linalg::least_squares::{self, Stream};
@@ -44,7 +44,10 @@ impl Fit {
         );
         match whole {
             Err(RetryableError { error, retry_on: Some(backend) }) if a.location().is_host() && m >= n => {
-                match backend.can_allocate((TRIANGLES * a.dtype().size() * n).saturating_mul(n + sides))? {
+                match Buffer::new(backend, (TRIANGLES * a.dtype().size() * n).saturating_mul(n + sides))
+                    .map(drop)
+                    .is_ok()
+                {
                     true => self.by_rows(backend, x, a, b),
                     false => self.by_slabs(backend, x, a, b)?.ok_or(error),
                 }

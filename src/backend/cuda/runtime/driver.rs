@@ -42,7 +42,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub(crate) fn unavailable<T>(reason: impl Into<String>) -> Result<T> {
-    Err(Error::Unavailable { reason: reason.into() })
+    Err(Error::Unavailable { library: "CUDA", reason: reason.into() })
 }
 
 /// A major version, a minor version and a patch level.

@@ -1,0 +1,270 @@
+//! cuSOLVERMp, over NCCL. It queues its work on the GPU's own stream, behind ours.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use mpi::traits::{Communicator, Root};
+
+use super::{Call, Function, Library, Part, Routine, Routines, call};
+use crate::backend::{Buffer, CPU, Workspace};
+use crate::types::element::{DType, Format, HasDType};
+use crate::{Device, Error, Result};
+
+const ADVICE: &str = "Install the nvidia-cusolvermp-cu13 wheel, 0.8 or later, and put its libraries and NCCL's on the library path";
+const ROUTINES: [&str; 7] = [
+    "cusolverMpPotrf",
+    "cusolverMpPotrs",
+    "cusolverMpGetrf",
+    "cusolverMpGetrs",
+    "cusolverMpGeqrf",
+    "cusolverMpOrmqr",
+    "cusolverMpSyevd",
+];
+/// Releases before 0.7 talk through another library than NCCL.
+const OLDEST: c_int = 700;
+const ROW_MAJOR_GRID: c_int = 1;
+const LOWER: c_int = 0;
+const LEFT: c_int = 0;
+/// `cublasOperation_t`.
+const PLAIN: c_int = 0;
+const TRANSPOSE: c_int = 1;
+const ADJOINT: c_int = 2;
+
+type Handle = *mut c_void;
+
+/// `ncclUniqueId`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Meeting([u8; 128]);
+
+/// Something that the library has made, and the name of the function that destroys it.
+struct Owned {
+    handle: Handle,
+    destroy: Function,
+}
+
+impl Owned {
+    /// # Safety
+    /// If `create` returns zero, it has written a handle that the function called `destroy` takes.
+    unsafe fn new(
+        library: Library,
+        [name, destroy]: [&'static str; 2],
+        create: impl FnOnce(Function, *mut Handle) -> c_int,
+    ) -> Result<Self> {
+        let (mut handle, destroy) = (null_mut(), library.function(destroy)?);
+        check(name, create(library.function(name)?, &raw mut handle)).map(|()| Self { handle, destroy })
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: `new` has been promised this, and the handle is not used again.
+        let _status: c_int = unsafe { call!(self.destroy, self.handle) };
+    }
+}
+
+fn check(call: &'static str, status: c_int) -> Result<()> {
+    const ALLOCATION_FAILED: c_int = 2;
+    let out_of_memory = status == ALLOCATION_FAILED && call.starts_with("cusolver");
+    if status == 0 {
+        Ok(())
+    } else {
+        Err(Error::Cuda { call, status: format!("status {status}"), out_of_memory })
+    }
+}
+
+/// The handles are dropped in this order, which is the reverse of their making.
+pub(in crate::distributed) struct CusolverMp {
+    grid: Owned,
+    _communicator: Owned,
+    solver: Owned,
+    library: Library,
+    gpu: Device,
+}
+
+impl CusolverMp {
+    pub fn start(call: Call, [rows, cols]: [usize; 2], gpu: Device) -> Result<Self> {
+        let (library, solver, mut meeting) = call.agree(load(&gpu))?;
+        let (size, rank) = (call.communicator.size(), call.communicator.rank());
+        call.communicator.process_at_rank(0).broadcast_into(&mut meeting.0);
+        // SAFETY: these are the signatures of nccl.h and cusolverMp.h, and `load` has made the GPU's context current.
+        unsafe {
+            let communicator =
+                Owned::new(library, ["ncclCommInitRank", "ncclCommDestroy"], |create, communicator| {
+                    call!(create, communicator, size, meeting, rank)
+                });
+            let communicator = call.agree(communicator.map_err(|error| Error::Unavailable {
+                library: "cuSOLVERMp",
+                reason: format!("{error}. Each rank needs a GPU of its own; NCCL_DEBUG=WARN tells more"),
+            }))?;
+            let grid = Owned::new(
+                library,
+                ["cusolverMpCreateDeviceGrid", "cusolverMpDestroyGrid"],
+                |create, grid| {
+                    call!(
+                        create,
+                        solver.handle,
+                        grid,
+                        communicator.handle,
+                        rows as i32,
+                        cols as i32,
+                        ROW_MAJOR_GRID
+                    )
+                },
+            );
+            Ok(Self { grid: call.agree(grid)?, _communicator: communicator, solver, library, gpu })
+        }
+    }
+
+    fn descriptor(&self, part: Part) -> Result<Owned> {
+        let [rows, cols, block, lld] =
+            [part.rows, part.cols, part.block, part.leading_dimension].map(|len| len as i64);
+        // SAFETY: that is the function's signature.
+        unsafe {
+            Owned::new(
+                self.library,
+                ["cusolverMpCreateMatrixDesc", "cusolverMpDestroyMatrixDesc"],
+                |create, descriptor| {
+                    call!(
+                        create,
+                        descriptor,
+                        self.grid.handle,
+                        data_type(part.dtype),
+                        rows,
+                        cols,
+                        block,
+                        block,
+                        0_u32,
+                        0_u32,
+                        lld
+                    )
+                },
+            )
+        }
+    }
+
+    /// Asks for the bytes of workspace on the device and on the host, runs the routine with them, and waits for its `info`.
+    fn with_workspaces(
+        &self,
+        call: Call,
+        name: &'static str,
+        query: impl FnOnce(Function, *mut usize, *mut usize) -> c_int,
+        routine: impl FnOnce(Function, [(*mut u8, usize); 2], *mut u8) -> c_int,
+    ) -> Result<i32> {
+        let prepare = || {
+            let (mut on_device, mut on_host, backend) = (0, 0, self.gpu.backend());
+            check(
+                name,
+                query(
+                    self.library.function(&format!("{name}_bufferSize"))?,
+                    &raw mut on_device,
+                    &raw mut on_host,
+                ),
+            )?;
+            let mut info = Workspace::new(backend, i32::DTYPE, 1, (1, 1))?;
+            info.set_from_slice(&[0_i32])?;
+            Ok((
+                [
+                    (Buffer::new(backend, on_device.max(1))?, on_device),
+                    (Buffer::new(&CPU, on_host.max(1))?, on_host),
+                ],
+                info,
+            ))
+        };
+        let (workspaces, mut info) = call.agree(prepare())?;
+        let spaces = workspaces.each_ref().map(|(buffer, bytes)| (buffer.start(), *bytes));
+        let status = routine(self.library.function(name)?, spaces, info.view_mut().into_strided().start());
+        // It has streams of its own, and may still be using the host's workspace.
+        let finished = self.gpu.backend().synchronize_with_others();
+        call.agree(check(name, status).and(finished).and_then(|()| Ok(info.to_vec()?[0])))
+    }
+}
+
+/// All that one rank can do alone. It finds every routine now, so that no rank can lack one in the middle of a call.
+fn load(gpu: &Device) -> Result<(Library, Owned, Meeting)> {
+    let library = Library::open("cuSOLVERMp", ADVICE, &["libcusolverMp.so.0"])?;
+    ROUTINES
+        .iter()
+        .chain(&["ncclCommInitRank", "cusolverMpCreateDeviceGrid"])
+        .try_for_each(|name| library.function(name).map(drop))?;
+    let (stream, ordinal) = (gpu.cuda_stream()?, gpu.backend().ordinal().unwrap_or(0) as c_int);
+    let (mut version, mut meeting) = (0, Meeting([0; 128]));
+    // SAFETY: these are the signatures of cusolverMp.h and nccl.h. The stream's context is current, and both last.
+    unsafe {
+        let solver = Owned::new(library, ["cusolverMpCreate", "cusolverMpDestroy"], |create, solver| {
+            call!(create, solver, ordinal, stream)
+        })?;
+        check(
+            "cusolverMpGetVersion",
+            call!(library.function("cusolverMpGetVersion")?, solver.handle, &raw mut version),
+        )?;
+        if version < OLDEST {
+            return Err(Error::Unavailable {
+                library: "cuSOLVERMp",
+                reason: format!("version {version} is too old. {ADVICE}"),
+            });
+        }
+        check("ncclGetUniqueId", call!(library.function("ncclGetUniqueId")?, &raw mut meeting))?;
+        Ok((library, solver, meeting))
+    }
+}
+
+/// `cudaDataType`.
+fn data_type(dtype: DType) -> c_int {
+    4 * c_int::from(dtype.is_complex()) + c_int::from(dtype.format() == Some(Format::F64))
+}
+
+impl Routines for CusolverMp {
+    fn most_local_entries(&self) -> usize {
+        isize::MAX as usize
+    }
+
+    fn partners(&self, pivots: &[i64]) -> Vec<usize> {
+        Vec::from_iter(pivots.iter().map(|&partner| partner as usize))
+    }
+
+    #[rustfmt::skip]
+    unsafe fn run(&self, call: Call, routine: Routine) -> Result<i32> {
+        let [a, b] = routine.matrices();
+        let descriptors = call.agree(self.gpu.cuda_stream().and_then(|_| Ok([self.descriptor(a)?, self.descriptor(b)?])))?;
+        let (solver, [of_a, of_b], compute) = (self.solver.handle, descriptors.each_ref().map(|owned| owned.handle), data_type(a.dtype));
+        let [one, m, n, count] = [1, a.rows, a.cols, b.cols].map(|number| number as i64);
+
+        /// A routine and its query take the same arguments, but for those after the semicolon, which the query lacks.
+        macro_rules! run {
+            ($name:literal, $($argument:expr),+ $(; $last:expr)?) => {
+                self.with_workspaces(
+                    call,
+                    $name,
+                    // SAFETY: these are the signatures of cusolverMp.h, and the GPU's context is current.
+                    |query, on_device, on_host| unsafe { call!(query, solver, $($argument,)+ compute, on_device, on_host) },
+                    // SAFETY: as above. The caller answers for the arrays, and the workspaces have the sizes that were asked for.
+                    |routine, [device, host], info| unsafe {
+                        call!(routine, solver, $($argument,)+ $($last,)? compute, device.0, device.1, host.0, host.1, info)
+                    },
+                )
+            };
+        }
+        match routine {
+            Routine::Potrf { .. } => run!("cusolverMpPotrf", LOWER, n, a.start, one, one, of_a),
+            Routine::Potrs { .. } => run!("cusolverMpPotrs", LOWER, n, count, a.start, one, one, of_a, b.start, one, one, of_b),
+            Routine::Getrf { pivots, .. } => run!("cusolverMpGetrf", m, n, a.start, one, one, of_a, pivots),
+            Routine::Getrs { pivots, .. } => run!("cusolverMpGetrs", PLAIN, n, count, a.start, one, one, of_a, pivots, b.start, one, one, of_b),
+            // The library has no triangular solve. But a triangle is its own LU factorization, without pivots.
+            Routine::Trsm { .. } => run!("cusolverMpGetrs", PLAIN, n, count, a.start, one, one, of_a, null_mut::<i64>(), b.start, one, one, of_b),
+            Routine::Geqrf { tau, .. } => run!("cusolverMpGeqrf", m, n, a.start, one, one, of_a; tau),
+            Routine::Unmqr { tau, .. } => {
+                let adjoint = if a.dtype.is_complex() { ADJOINT } else { TRANSPOSE };
+                run!("cusolverMpOrmqr", LEFT, adjoint, m, count, n, a.start, one, one, of_a, tau, b.start, one, one, of_b)
+            }
+            Routine::Heevd { values, .. } => run!("cusolverMpSyevd", c"V".as_ptr(), LOWER, n, a.start, one, one, of_a, values, b.start, one, one, of_b),
+        }
+    }
+}
+
+impl Drop for CusolverMp {
+    fn drop(&mut self) {
+        // The handles are destroyed in whichever context is current.
+        drop(self.gpu.cuda_stream());
+    }
+}

@@ -1,0 +1,54 @@
+//! Divides one machine's cores and GPUs among the ranks that run on it.
+
+use std::num::NonZero;
+
+use mpi::traits::{Communicator, CommunicatorCollectives};
+
+use crate::backend::gpu_count;
+use crate::{Device, Result};
+
+/// One rank's part of its machine.
+pub(super) struct Share {
+    /// Its place among the machine's ranks.
+    place: usize,
+    pub threads: usize,
+}
+
+impl Share {
+    /// A launcher binds ranks to sets of cores that are equal or apart, so those with the same first core share a set.
+    pub fn new(communicator: &impl Communicator) -> Self {
+        let (node, own) = (communicator.split_shared(communicator.rank()), first_core());
+        let mut first_cores = vec![0; node.size() as usize];
+        node.all_gather_into(&own, &mut first_cores);
+        let sharers = first_cores.into_iter().filter(|&core| core == own).count();
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self { place: node.rank() as usize, threads: (cores / sharers).max(1) }
+    }
+
+    /// Sizes rayon's global pool, unless the user has done so, or has started it.
+    pub fn limit_rayon(&self) {
+        if std::env::var_os("RAYON_NUM_THREADS").is_none() {
+            drop(rayon::ThreadPoolBuilder::new().num_threads(self.threads).build_global());
+        }
+    }
+
+    /// A scheduler may show each rank only the GPU that it has chosen for it.
+    pub fn gpu(&self) -> Result<Device> {
+        Device::cuda(if gpu_count()? == 1 { 0 } else { self.place })
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn first_core() -> usize {
+    // SAFETY: a set of cores is plain bits, and its size is passed with it. After a failure it is empty.
+    unsafe {
+        let mut allowed: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&allowed), &raw mut allowed);
+        (0..libc::CPU_SETSIZE as usize).find(|&core| libc::CPU_ISSET(core, &allowed)).unwrap_or(0)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn first_core() -> usize {
+    0
+}
