@@ -1,9 +1,36 @@
-//! Tells the crate when it is built without optimization, as Cargo tells only build scripts.
+//! Tells the crate when it is built without optimization, as Cargo tells only build scripts, and adapts the manual to rustdoc.
 
-fn main() {
+use std::path::Path;
+use std::{env, fs, io};
+
+fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-changed=docs");
     println!("cargo::rustc-check-cfg=cfg(unoptimized)");
-    if std::env::var("OPT_LEVEL").is_ok_and(|level| level == "0") {
+    if env::var("OPT_LEVEL").is_ok_and(|level| level == "0") {
         println!("cargo::rustc-cfg=unoptimized");
     }
+    write_guide(Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")))
+}
+
+/// Each page becomes the text of a module. Its links lead to the other modules, and its pictures, which rustdoc would not
+/// find, are left out.
+fn write_guide(folder: &Path) -> io::Result<()> {
+    let files = fs::read_dir("docs")?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let files = files.collect::<io::Result<Vec<_>>>()?;
+    let pages = Vec::from_iter(
+        files.iter().filter_map(|file| Some((file, file.strip_suffix(".md")?.replace('-', "_")))),
+    );
+    for (file, module) in &pages {
+        let text = fs::read_to_string(Path::new("docs").join(file))?;
+        let mut text = String::from_iter(text.split_inclusive('\n').filter(|line| !line.starts_with("![")));
+        for (file, module) in &pages {
+            text = text.replace(&format!("]({file}"), &format!("](crate::guide::{module}"));
+        }
+        if module == "distributed" && env::var_os("CARGO_FEATURE_MPI").is_none() {
+            text = text.replace("```rust,no_run", "```rust,ignore");
+        }
+        fs::write(folder.join(format!("{module}.md")), text)?;
+    }
+    Ok(())
 }

@@ -1,31 +1,41 @@
-//! Dense kernels as methods on [`ndarray`] arrays, run on rayon and SIMD or on a CUDA GPU.
+//! Dense solvers, eigenvalues, the SVD and fused formulas as methods on [`ndarray`] arrays. One program runs on rayon and
+//! SIMD, or on a CUDA GPU.
 //!
 //! ```
 //! use ndarray::array;
 //! use ndarray_accel::prelude::*;
 //!
-//! let a = array![[1.0, 2.0], [3.0, 4.0]];
-//! let rounded = a.to_half()?; // on the current device, by default the CPU
+//! let a = array![[4.0, 2.0], [2.0, 10.0]];
+//! let x = a.cholesky_factor()?.solve(&array![6.0, 12.0])?; // on the current device, by default the CPU
 //!
-//! let mut resident = a.to_device(&Device::auto())?; // on the GPU, if there is one
-//! resident.set_diag(&array![0.0, 9.0])?;
-//! assert_eq!(resident.diag_part()?.to_host()?, array![0.0, 9.0]);
+//! let resident = a.to_device(&Device::auto())?; // on the GPU, if there is one
+//! let fitted = resident.matmul(&x)?;
+//! assert!((fitted.lazy() - &array![6.0, 12.0]).norm_l2()? < 1e-12);
 //! # Ok::<(), ndarray_accel::Error>(())
 //! ```
 //!
-//! | Topic | Where |
+//! | Every day | Where | Guide |
+//! |---|---|---|
+//! | Where calls run | [`Device`], [`DeviceArray`](DeviceArrayBase), [`TransferExt`] | [devices](guide::devices) |
+//! | Elementwise formulas and reductions | [`ExprExt`], [`Expr`] | [expressions](guide::expressions) |
+//! | Products, norms and scaling | [`MatrixExt`], [`ScaleExt`] | [coming from NumPy](guide::coming_from) |
+//! | Factorizations and least squares | [`FactorExt`], [`SolveExt`] | [solvers](guide::solvers) |
+//! | Eigenvalues, singular values and functions of a matrix | [`EighExt`], [`SvdExt`] | [solvers](guide::solvers#eigenvalues) |
+//! | f64, f32, f16 and bf16 | [`ConvertExt`] | [accuracy](guide::accuracy) |
+//! | Diagonals and bands | [`DiagExt`], [`BandExt`] | |
+//!
+//! | Further | Where | Guide |
+//! |---|---|---|
+//! | One function for every precision and device | [`Operand`](Operand#generic-code), [`Number`] | |
+//! | f16 factors with f64 answers | [`MixedExt`] | [mixed precision](guide::mixed_precision) |
+//! | Other libraries' memory, and saved factors | [`DlpackTensor`] | [sharing](guide::sharing) |
+//! | Matrices across MPI ranks | `distributed`, with the feature `mpi` | [across machines](guide::distributed) |
+//!
+//! | LAPACK's and Chameleon's [kernels](guide::kernels) | Where |
 //! |---|---|
-//! | Where calls run | [`Device`], [`DeviceArray`](DeviceArrayBase), [`TransferExt`] |
-//! | One function for every precision and device | [`Operand`](Operand#generic-code), [`Number`] |
-//! | Elementwise formulas and reductions | [`ExprExt`], [`Expr`] |
-//! | Factorizations and solvers | [`FactorExt`], [`SolveExt`], [`MixedExt`], [`TiledExt`] |
-//! | Eigenvalues, singular values and functions of a matrix | [`EighExt`], [`SvdExt`] |
-//! | Products, norms and scaling | [`MatrixExt`], [`ScaleExt`] |
-//! | f64, f32, f16 and bf16 | [`ConvertExt`] |
-//! | Diagonals and bands | [`DiagExt`], [`BandExt`] |
 //! | Level 3 BLAS | [`BlasExt`], [`HermitianExt`] |
 //! | Householder reflectors | [`ReflectorExt`], [`QrExt`], [`StackedQrExt`] |
-//! | Cholesky and LU of tiles | [`CholeskyExt`], [`LuExt`] |
+//! | Cholesky and LU of tiles, and the algorithms on tiles | [`CholeskyExt`], [`LuExt`], [`TiledExt`] |
 //!
 //! Every method takes host and device arrays of any layout, and returns arrays of its receiver's
 //! kind. Arguments are checked before anything is written. Besides the errors that it lists, any
@@ -73,6 +83,19 @@ pub use types::options::{
 };
 pub use types::pivots::{Pivots, StackLu, TileLu};
 
+/// The manual, which is the folder `docs` of the repository.
+#[cfg(any(doc, doctest))]
+pub mod guide {
+    macro_rules! pages {
+        ($($page:ident),+) => {$(
+            #[doc = include_str!(concat!(env!("OUT_DIR"), "/", stringify!($page), ".md"))]
+            pub mod $page {}
+        )+};
+    }
+    pages!(accuracy, architecture, coming_from, devices, distributed, expressions, kernels, mixed_precision);
+    pages!(performance, sharing, solvers);
+}
+
 /// The first parameter of [`DeviceArrayBase`], for code that is generic over owned arrays and views.
 pub mod storage {
     pub use crate::backend::{Access, Borrowed, Buffer, Shared, Unique, Writable};
@@ -94,7 +117,3 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/expressions.md")]
-struct ExpressionsPage;

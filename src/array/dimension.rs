@@ -5,6 +5,11 @@ use ndarray::{Array, Dimension, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 use super::operand::dimension;
 
 /// The dimension of a matrix, or of a batch of matrices in the last two axes. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not the dimension of a matrix, or of a batch of them",
+    label = "fewer than two axes",
+    note = "add an axis with `insert_axis`; a type parameter needs the bound `MatrixDim`"
+)]
 pub trait MatrixDim: Dimension + Sealed {
     /// A host value for each matrix: `T` itself for `Ix2`, and otherwise an array over the batch axes.
     type Each<T>;

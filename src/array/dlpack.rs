@@ -53,9 +53,10 @@ impl DlpackTensor {
         Self(managed.cast())
     }
 
-    /// Gives up the `DLManagedTensorVersioned`, whose deleter the receiver must call.
+    /// Gives up the `DLManagedTensorVersioned`, whose deleter the receiver must call. It waits for queued work.
     #[must_use = "the tensor leaks unless its deleter is called"]
     pub fn into_raw(self) -> NonNull<c_void> {
+        self.finish_work();
         ManuallyDrop::new(self).0.cast()
     }
 
@@ -95,6 +96,16 @@ impl DlpackTensor {
         require!(is_known, InvalidArgument, operation, "the tensor is of DLPack {major}.{minor}, not 1.x");
         // SAFETY: in this version the struct has the field.
         Ok(unsafe { &raw const (*self.0.as_ptr()).dl_tensor })
+    }
+
+    /// Waits for what this crate may have queued on the elements.
+    fn finish_work(&self) {
+        if let Ok(Some(ordinal)) = self.gpu_ordinal("DlpackTensor")
+            && is_gpu_open(ordinal)
+        {
+            // A GPU that has failed runs nothing more, so the memory can go all the same.
+            drop(Device::cuda(ordinal).and_then(|gpu| gpu.synchronize()));
+        }
     }
 
     /// `None` for host memory.
@@ -164,12 +175,7 @@ impl DlpackTensor {
 
 impl Drop for DlpackTensor {
     fn drop(&mut self) {
-        if let Ok(Some(ordinal)) = self.gpu_ordinal("drop")
-            && is_gpu_open(ordinal)
-        {
-            // A GPU that has failed runs nothing more, so the memory can go all the same.
-            drop(Device::cuda(ordinal).and_then(|gpu| gpu.synchronize()));
-        }
+        self.finish_work();
         // SAFETY: every version has its deleter in this place, and nothing else calls it.
         unsafe {
             if let Some(deleter) = (*self.0.as_ptr()).deleter {

@@ -46,6 +46,11 @@ use crate::backend::{Layout, Location, View, ViewMut};
 /// assert_eq!(ridge(x.view(), y.view(), 2.0)?.to_host()?, array![2.0_f32]);
 /// # Ok::<(), ndarray_accel::Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an array that ndarray-accel takes",
+    label = "not an ndarray or a device array",
+    note = "pass a reference to an array. View a slice with `ndarray::aview1`, and `eval` an expression"
+)]
 pub trait Operand: Read {
     /// The element type.
     type Elem: Element;
@@ -78,6 +83,11 @@ pub trait Operand: Read {
 }
 
 /// An [`Operand`] that a method can write. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an array that can be written",
+    label = "not an owned array or a mutable view",
+    note = "take `view_mut()`, or use the form of the method that copies"
+)]
 pub trait OperandMut: Operand + Write {
     /// As [`as_device_view`](Operand::as_device_view), for writing.
     ///
@@ -114,6 +124,10 @@ pub trait Read {
 }
 
 pub trait Write {
+    /// Whether it is an ndarray whose elements go with it, so that no one sees what a failed call leaves of them.
+    #[doc(hidden)]
+    const OWNS_HOST_MEMORY: bool = false;
+
     #[doc(hidden)]
     fn erased_mut(&mut self) -> ViewMut<'_>;
 }
@@ -180,6 +194,8 @@ impl<A: Element, S: Data<Elem = A>, D: Dimension> Read for ArrayBase<S, D, A> {
 }
 
 impl<A: Element, S: DataMut<Elem = A>, D: Dimension> Write for ArrayBase<S, D, A> {
+    const OWNS_HOST_MEMORY: bool = std::mem::needs_drop::<S>();
+
     fn erased_mut(&mut self) -> ViewMut<'_> {
         ArrayRef::erased_mut(self)
     }

@@ -7,8 +7,9 @@ impl Device {
     /// Limits the memory that this crate uses on the device, for the whole process. `None` lifts the limit.
     ///
     /// Device arrays, factors, workspace and the copies of host operands count. The CUDA context and what
-    /// NVIDIA's libraries take for themselves do not; nor, on the CPU, do ndarrays and allocations of up
-    /// to 64 KiB. Past the limit, a call does what it would on a full device. A limit below what is in use
+    /// NVIDIA's libraries take for themselves do not; nor, on the CPU, do ndarrays, factors that
+    /// were [made in slabs](crate::guide::devices#matrices-larger-than-the-device), and allocations of up to 64 KiB.
+    /// Past the limit, a call does what it would on a full device. A limit below what is in use
     /// frees nothing. [`auto`](Self::auto) limits its GPU, and without one does nothing.
     ///
     /// # Errors

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use mpi::traits::{Communicator, Root};
+use mpi::collective::SystemOperation;
+use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 use ndarray::{Array1, Ix1};
 use num_complex::Complex64;
 
@@ -12,7 +13,7 @@ use super::engine::Routine;
 use crate::array::{Read, Write};
 use crate::types::element::Widen;
 use crate::types::error::{Error, Result, require};
-use crate::{DeviceArray, Number, TransferExt, Triangle};
+use crate::{DeviceArray, ExprExt, Number, TransferExt, Triangle};
 
 /// The `into_` forms work in the matrix's own memory.
 ///
@@ -108,6 +109,7 @@ impl<A: Number> DistributedMatrix<A> {
         let grid = self.grid.clone();
         let call = grid.begin("eigh_factor", A::DTYPE, self.sizes())?;
         self.prepare_hermitian(call)?;
+        let unit = self.normalize(call)?;
         let mut vectors = Self::allocate(call, self.shape, &grid)?;
         let mut values = call.agree(DeviceArray::<A::Real, Ix1>::zeros(self.shape[0], &grid.device()))?;
         let routine = Routine::Heevd {
@@ -120,9 +122,11 @@ impl<A: Number> DistributedMatrix<A> {
             return Err(Error::NotConverged { operation: call.operation });
         }
         // Of a matrix of one block, ScaLAPACK gives the values only to the first rank.
-        let mut wide = Vec::from_iter(call.agree(values.to_host())?.iter().map(|value| value.to_complex64().re));
+        let mut wide =
+            Vec::from_iter(call.agree(values.to_host())?.iter().map(|value| value.to_complex64().re));
         call.communicator.process_at_rank(0).broadcast_into(&mut wide);
-        let values = Array1::from_iter(wide.into_iter().map(|value| A::Real::from_complex64(value.into())));
+        let values =
+            Array1::from_iter(wide.into_iter().map(|value| A::Real::from_complex64((value * unit).into())));
         Ok(DistributedEigh { values, vectors })
     }
 
@@ -145,6 +149,16 @@ impl<A: Number> DistributedMatrix<A> {
         self.require_square(call)?;
         self.keep(call, Triangle::Lower, true)?;
         self.require_finite(call)
+    }
+
+    /// Divides by a power of two near the largest entry, and returns it. An engine's tolerances may be absolute.
+    fn normalize(&mut self, call: Call) -> Result<f64> {
+        let own = if self.local.is_empty() { Ok(0.0) } else { self.local.lazy().abs().cast::<f64>().max() };
+        let mut peak = 0_f64;
+        call.communicator.all_reduce_into(&call.agree(own)?, &mut peak, SystemOperation::max());
+        let least = A::DTYPE.least_normal();
+        let unit = peak.clamp(least, least.recip()).log2().round().exp2();
+        call.agree(self.local.update(|entry| entry * A::from_complex64(unit.recip().into()))).map(|()| unit)
     }
 
     /// Begins a solve with this factored matrix, and copies `b` for the engine to overwrite.

@@ -1,4 +1,5 @@
-#![doc = include_str!("../../docs/distributed.md")]
+//! Matrices across the ranks of an MPI communicator. The [guide](crate::guide::distributed) has an example, what to
+//! install, and the rules of collective calls.
 
 mod consensus;
 mod cyclic;

@@ -20,9 +20,15 @@ impl Share {
         let (node, own) = (communicator.split_shared(communicator.rank()), first_core());
         let mut first_cores = vec![0; node.size() as usize];
         node.all_gather_into(&own, &mut first_cores);
-        let sharers = first_cores.into_iter().filter(|&core| core == own).count();
+        let mut sharers = first_cores.iter().filter(|&&core| core == own).count();
+        // The communicator may be one of several on this machine, of which only the launcher knows.
+        if sharers == first_cores.len() {
+            sharers =
+                from_launcher(&["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]).unwrap_or(0).max(sharers);
+        }
+        let place = from_launcher(&["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"]);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Self { place: node.rank() as usize, threads: (cores / sharers).max(1) }
+        Self { place: place.unwrap_or(node.rank() as usize), threads: (cores / sharers).max(1) }
     }
 
     /// Sizes rayon's global pool, unless the user has done so, or has started it.
@@ -36,6 +42,10 @@ impl Share {
     pub fn gpu(&self) -> Result<Device> {
         Device::cuda(if gpu_count()? == 1 { 0 } else { self.place })
     }
+}
+
+fn from_launcher(variables: &[&str]) -> Option<usize> {
+    variables.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
 #[cfg(target_os = "linux")]

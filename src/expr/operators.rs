@@ -17,6 +17,11 @@ pub type Broadcast<D, E> = <D as DimMax<E>>::Output;
 
 /// An argument of an expression's operators and methods: a scalar `A`, another [`Expr`] or a reference to one,
 /// a view of an array of either kind, or a reference to one. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot join an expression of `{A}`",
+    label = "not a scalar, an expression or a reference to an array of `{A}`",
+    note = "pass an array by reference. Types never promote, so `cast` one side"
+)]
 pub trait IntoExpr<'a, A> {
     /// `Ix0` for a scalar.
     type Dim: Dimension;

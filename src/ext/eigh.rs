@@ -1,7 +1,7 @@
 //! Hermitian eigenproblems.
 
 use crate::factor::{Problem, RealVectors};
-use crate::{EighFactor, MatrixDim, Number, Operand, OperandMut, Result, Spectrum};
+use crate::{EighFactor, Element, MatrixDim, Number, Operand, OperandMut, Result, Spectrum};
 
 /// Eigenvalues and eigenvectors of a real symmetric or complex Hermitian matrix, or of a batch of them.
 ///
@@ -15,7 +15,7 @@ use crate::{EighFactor, MatrixDim, Number, Operand, OperandMut, Result, Spectrum
 /// [`Shape`](crate::Error::Shape) unless the matrices are square. For a lone matrix,
 /// [`NotFinite`](crate::Error::NotFinite) if it holds a NaN or an infinity, and
 /// [`NotConverged`](crate::Error::NotConverged) should an iteration reach its limit.
-pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
+pub trait EighExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
     /// The eigenvalues alone, which takes a fraction of the time of the vectors. They are the very ones that
     /// [`eigh_factor`](Self::eigh_factor) gives.
     ///
@@ -25,7 +25,10 @@ pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(values, array![1.0, 3.0], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn hermitian_eigenvalues(&self) -> Result<RealVectors<Self>> {
+    fn hermitian_eigenvalues(&self) -> Result<RealVectors<Self>>
+    where
+        A: Number,
+    {
         Problem { with_vectors: false, ..Problem::new("hermitian_eigenvalues") }
             .of_copy(self.erased())?
             .values
@@ -42,6 +45,7 @@ pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// ```
     fn into_hermitian_eigenvalues(mut self) -> Result<RealVectors<Self>>
     where
+        A: Number,
         Self: OperandMut + Sized,
     {
         Problem { with_vectors: false, ..Problem::new("into_hermitian_eigenvalues") }
@@ -59,7 +63,10 @@ pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(a.dot(&vectors), vectors * values, epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn eigh_factor(&self) -> Result<EighFactor<Self::Owned<A, Self::Dim>>> {
+    fn eigh_factor(&self) -> Result<EighFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         Problem::new("eigh_factor").of_copy(self.erased()).map(EighFactor::new)
     }
 
@@ -72,6 +79,7 @@ pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// ```
     fn into_eigh_factor(mut self) -> Result<EighFactor<Self::Owned<A, Self::Dim>>>
     where
+        A: Number,
         Self: OperandMut + Sized,
     {
         Problem::new("into_eigh_factor").in_place(self.erased_mut()).map(EighFactor::new)
@@ -88,7 +96,10 @@ pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_eq!((e.values()?, e.vectors()?.dim()), (array![3.0, 5.0], (3, 2)));
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn partial_eigh_factor(&self, spectrum: Spectrum) -> Result<EighFactor<Self::Owned<A, Self::Dim>>> {
+    fn partial_eigh_factor(&self, spectrum: Spectrum) -> Result<EighFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         Problem { spectrum: Some(spectrum), ..Problem::new("partial_eigh_factor") }
             .of_copy(self.erased())
             .map(EighFactor::new)
@@ -110,11 +121,14 @@ pub trait EighExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     fn generalized_eigh_factor(
         &self,
         b: &(impl Operand<Elem = A, Dim: MatrixDim> + ?Sized),
-    ) -> Result<EighFactor<Self::Owned<A, Self::Dim>>> {
+    ) -> Result<EighFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         Problem { b: Some(b.erased()), ..Problem::new("generalized_eigh_factor") }
             .of_copy(self.erased())
             .map(EighFactor::new)
     }
 }
 
-impl<A: Number, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> EighExt<A> for X {}
+impl<A: Element, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> EighExt<A> for X {}

@@ -2,12 +2,17 @@
 
 use crate::factor::{Cholesky, Lu, Plan, Stored};
 use crate::linalg::qr::Elimination;
-use crate::{CholeskyFactor, LqFactor, LuFactor, MatrixDim, Number, Operand, OperandMut, QrFactor, Result};
+use crate::{
+    CholeskyFactor, Element, LqFactor, LuFactor, MatrixDim, Number, Operand, OperandMut, QrFactor, Result,
+};
 
 /// Factorizations of a matrix, or of a batch of matrices in the last two axes.
 ///
 /// A factor stays on the device that made it, and gives out arrays of the kind that was factored.
 /// The `into_` forms make no copy of a row- or column-major matrix that is on that device already.
+///
+/// A host array that the device cannot hold goes through it [in slabs](crate::guide::devices#matrices-larger-than-the-device),
+/// and its factor lives on the host.
 ///
 /// **Right-hand sides.** `b` is one vector if it has one axis, and holds vectors if it has one axis fewer
 /// than the factored array. With more axes it holds matrices. The batch axes of the two broadcast, as in
@@ -19,7 +24,7 @@ use crate::{CholeskyFactor, LqFactor, LuFactor, MatrixDim, Number, Operand, Oper
 ///
 /// # Errors
 /// [`Shape`](crate::Error::Shape) if there are fewer than two axes, or `b` does not fit.
-pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
+pub trait FactorExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
     /// `A = L Lᴴ`, for a Hermitian positive definite `A`, of which the lower triangle counts.
     ///
     /// # Errors
@@ -32,7 +37,10 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(f.solve(&array![6.0, 12.0])?, array![1.0, 1.0], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn cholesky_factor(&self) -> Result<CholeskyFactor<Self::Owned<A, Self::Dim>>> {
+    fn cholesky_factor(&self) -> Result<CholeskyFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         CholeskyFactor::new(Stored::of_copy(Plan::new("cholesky_factor"), Cholesky, self.erased())?)
     }
 
@@ -46,6 +54,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// ```
     fn into_cholesky_factor(self) -> Result<CholeskyFactor<Self>>
     where
+        A: Number,
         Self: OperandMut + Sized,
     {
         CholeskyFactor::new(Stored::in_place(Plan::new("into_cholesky_factor"), Cholesky, self)?)
@@ -67,7 +76,10 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
         &self,
         first: f64,
         tries: usize,
-    ) -> Result<CholeskyFactor<Self::Owned<A, Self::Dim>>> {
+    ) -> Result<CholeskyFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         CholeskyFactor::with_jitter(Plan::new("cholesky_factor_with_jitter"), self.erased(), first, tries)
     }
 
@@ -79,7 +91,10 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_eq!(f.solve(&array![2.0, 6.0])?, array![1.0, 1.0]);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn lu_factor(&self) -> Result<LuFactor<Self::Owned<A, Self::Dim>>> {
+    fn lu_factor(&self) -> Result<LuFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         Ok(LuFactor { stored: Stored::of_copy(Plan::new("lu_factor"), Lu, self.erased())? })
     }
 
@@ -93,6 +108,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// ```
     fn into_lu_factor(self) -> Result<LuFactor<Self>>
     where
+        A: Number,
         Self: OperandMut + Sized,
     {
         Ok(LuFactor { stored: Stored::in_place(Plan::new("into_lu_factor"), Lu, self)? })
@@ -106,7 +122,10 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(f.r()?, array![[-5.0]], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn qr_factor(&self) -> Result<QrFactor<Self::Owned<A, Self::Dim>>> {
+    fn qr_factor(&self) -> Result<QrFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         QrFactor::of_copy("qr_factor", Elimination::Flat, self.erased())
     }
 
@@ -120,6 +139,7 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// ```
     fn into_qr_factor(self) -> Result<QrFactor<Self>>
     where
+        A: Number,
         Self: OperandMut + Sized,
     {
         QrFactor::in_place("into_qr_factor", self)
@@ -133,7 +153,10 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(f.l()?, array![[-5.0]], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn lq_factor(&self) -> Result<LqFactor<Self::Owned<A, Self::Dim>>> {
+    fn lq_factor(&self) -> Result<LqFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         LqFactor::of_copy("lq_factor", Elimination::Flat, self.erased())
     }
 
@@ -147,10 +170,11 @@ pub trait FactorExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// ```
     fn into_lq_factor(self) -> Result<LqFactor<Self>>
     where
+        A: Number,
         Self: OperandMut + Sized,
     {
         LqFactor::in_place("into_lq_factor", self)
     }
 }
 
-impl<A: Number, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> FactorExt<A> for X {}
+impl<A: Element, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> FactorExt<A> for X {}

@@ -2,6 +2,9 @@
 //!
 //! A method only erases its operands' types. The rest is in plain functions, which are compiled
 //! once, with this crate, instead of in every crate that calls them.
+//!
+//! The solvers bound their element on each method, not on the trait. Only there does the compiler name the bound that is
+//! missing, and give its hint.
 
 mod band;
 mod blas;

@@ -8,10 +8,10 @@ use crate::dispatch::{Output, batch_shape, over_batch, run_on_batches};
 use crate::factor::{Rhs, Solutions, find_failures};
 use crate::linalg::{blas, least_squares};
 use crate::types::error::{Result, require};
-use crate::{MatrixDim, Number, Op, Operand, Triangle, UnitDiag};
+use crate::{Element, MatrixDim, Number, Op, Operand, Triangle, UnitDiag};
 
 /// Solvers that leave their operands alone. `b` is as in [`FactorExt`](crate::FactorExt).
-pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
+pub trait SolveExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
     /// Solves `op(A) x = b`, for a triangular `A` or a batch of them.
     ///
     /// # Errors
@@ -32,7 +32,10 @@ pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
         op: Op,
         diag: UnitDiag,
         b: &B,
-    ) -> Result<Solutions<Self, B>> {
+    ) -> Result<Solutions<Self, B>>
+    where
+        A: Number,
+    {
         let a = self.erased();
         let order = square("triangular_solve", &a)?;
         let b = Rhs::new("triangular_solve", b.erased(), batch_shape(&a), order)?;
@@ -49,6 +52,8 @@ pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     ///
     /// An `A` that is not finite gives NaN. A column of `b` that is not finite spoils only its own solution.
     ///
+    /// One host matrix may be [larger than the device](crate::guide::devices#matrices-larger-than-the-device).
+    ///
     /// The matrices of a batch that plainly have full rank are solved together. Each of the others takes as long as
     /// a call of its own.
     ///
@@ -61,7 +66,10 @@ pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(twice_the_same.lstsq(&array![2.0, 4.0, 4.0])?, array![1.0, 1.0], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn lstsq<B: Operand<Elem = A> + ?Sized>(&self, b: &B) -> Result<Solutions<Self, B>> {
+    fn lstsq<B: Operand<Elem = A> + ?Sized>(&self, b: &B) -> Result<Solutions<Self, B>>
+    where
+        A: Number,
+    {
         lstsq(self.erased(), b.erased())
     }
 
@@ -90,7 +98,10 @@ pub trait SolveExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
         &self,
         b: &B,
         cutoff: Option<f64>,
-    ) -> Result<LeastSquares<B::Owned<A, B::Dim>>> {
+    ) -> Result<LeastSquares<B::Owned<A, B::Dim>>>
+    where
+        A: Number,
+    {
         lstsq_with_cutoff(self.erased(), b.erased(), cutoff)
     }
 }
@@ -107,7 +118,7 @@ pub struct LeastSquares<X> {
     pub residual_norms: Vec<f64>,
 }
 
-impl<A: Number, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> SolveExt<A> for X {}
+impl<A: Element, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> SolveExt<A> for X {}
 
 fn triangular_solve(
     x: ViewMut,

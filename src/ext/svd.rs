@@ -6,7 +6,7 @@ use crate::dispatch::shapes::{products, square};
 use crate::dispatch::{Output, run_on_batches};
 use crate::factor::{RealVectors, Svd};
 use crate::linalg::exponential::expm;
-use crate::{Error, MatrixDim, Number, Operand, PolarFactor, Result, SvdFactor};
+use crate::{Element, Error, MatrixDim, Number, Operand, PolarFactor, Result, SvdFactor};
 
 /// Singular values and what is built on them, for a matrix of any shape and rank, or a batch of them.
 ///
@@ -19,7 +19,7 @@ use crate::{Error, MatrixDim, Number, Operand, PolarFactor, Result, SvdFactor};
 /// # Errors
 /// [`Shape`](Error::Shape) if there are fewer than two axes. For a lone matrix, [`NotFinite`](Error::NotFinite) if it
 /// holds a NaN or an infinity, and [`NotConverged`](Error::NotConverged) should an iteration reach its limit.
-pub trait SvdExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
+pub trait SvdExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
     /// The singular values alone. They are the very ones that [`svd_factor`](Self::svd_factor) gives.
     ///
     /// ```
@@ -27,7 +27,10 @@ pub trait SvdExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(array![[3.0, 4.0]].singular_values()?, array![5.0], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn singular_values(&self) -> Result<RealVectors<Self>> {
+    fn singular_values(&self) -> Result<RealVectors<Self>>
+    where
+        A: Number,
+    {
         Svd::of("singular_values", self.erased(), None, false)?.values.to_array()
     }
 
@@ -39,7 +42,10 @@ pub trait SvdExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_eq!((u.dim(), s.dim(), vh.dim()), ((3, 2), 2, (2, 2)));
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn svd_factor(&self) -> Result<SvdFactor<Self::Owned<A, Self::Dim>>> {
+    fn svd_factor(&self) -> Result<SvdFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         Svd::of("svd_factor", self.erased(), None, true).map(SvdFactor::new)
     }
 
@@ -56,7 +62,10 @@ pub trait SvdExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_eq!(Array2::from_diag(&array![3.0, -7.0, 5.0]).truncated_svd_factor(2)?.values()?, array![7.0, 5.0]);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn truncated_svd_factor(&self, count: usize) -> Result<SvdFactor<Self::Owned<A, Self::Dim>>> {
+    fn truncated_svd_factor(&self, count: usize) -> Result<SvdFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         Svd::of("truncated_svd_factor", self.erased(), Some(count), true).map(SvdFactor::new)
     }
 
@@ -69,7 +78,10 @@ pub trait SvdExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(p.unitary()?.dot(&p.hermitian()?), a, epsilon = 1e-13);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn polar_factor(&self) -> Result<PolarFactor<Self::Owned<A, Self::Dim>>> {
+    fn polar_factor(&self) -> Result<PolarFactor<Self::Owned<A, Self::Dim>>>
+    where
+        A: Number,
+    {
         Svd::of("polar_factor", self.erased(), None, true).map(PolarFactor::new)
     }
 
@@ -85,12 +97,15 @@ pub trait SvdExt<A: Number>: Operand<Elem = A, Dim: MatrixDim> {
     /// assert_abs_diff_eq!(array![[0.0, -2.0], [2.0, 0.0]].matrix_exp()?, array![[cos, -sin], [sin, cos]], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    fn matrix_exp(&self) -> Result<Self::Owned<A, Self::Dim>> {
+    fn matrix_exp(&self) -> Result<Self::Owned<A, Self::Dim>>
+    where
+        A: Number,
+    {
         matrix_exp(self.erased())
     }
 }
 
-impl<A: Number, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> SvdExt<A> for X {}
+impl<A: Element, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> SvdExt<A> for X {}
 
 fn matrix_exp<T: Build>(a: View) -> Result<T> {
     let operation = "matrix_exp";

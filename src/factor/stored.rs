@@ -179,16 +179,19 @@ impl<X: Operand, F: Factorization> Stored<X, F> {
         if !has_blas_layout(a.erased()) {
             return Self::of_copy(plan, kind, a.erased());
         }
-        if backend == a.erased().backend() {
-            let arrays = kind.factor(plan, Output::Updated(a.erased_mut().into_device()))?;
-            return Ok(Self::new(plan, kind, Matrices::Given(a), arrays));
-        }
-        match with_cpu_fallback(backend, true, |backend| plan.attempt(kind, backend, &a.erased()))? {
-            Attempt::Needs(slabs) => {
+        let elsewhere = |backend: &'static dyn Backend| {
+            (backend != a.erased().backend()).then(|| plan.attempt(kind, backend, &a.erased()))
+        };
+        match with_cpu_fallback(backend, true, |backend| elsewhere(backend).transpose())? {
+            None => {
+                let arrays = kind.factor(plan, Output::Updated(a.erased_mut().into_device()))?;
+                Ok(Self::new(plan, kind, Matrices::Given(a), arrays))
+            }
+            Some(Attempt::Needs(slabs)) if X::OWNS_HOST_MEMORY => {
                 let auxiliary = slabs::factor(plan.operation, slabs, a.erased_mut(), None, plan.form)?;
                 Ok(Self::on_host(plan, kind, Matrices::Given(a), auxiliary, slabs))
             }
-            factored => Self::finish(plan, kind, factored, a.erased()),
+            Some(attempt) => Self::finish(plan, kind, attempt, a.erased()),
         }
     }
 
@@ -198,7 +201,7 @@ impl<X: Operand, F: Factorization> Stored<X, F> {
             Matrices::Copied(OwnedBuffer(copy)) => copy.view(),
         };
         let Self { plan, kind, ref arrays, ref failures, .. } = *self;
-        FactorView { matrices, arrays, plan, kind, stays_on_host: self.slabs.is_some(), failures }
+        FactorView { matrices, arrays, plan, kind, failures }
     }
 
     pub(super) fn device(&self) -> Device {

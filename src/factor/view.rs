@@ -23,8 +23,6 @@ pub(super) struct FactorView<'a, F> {
     pub arrays: &'a [OwnedBuffer],
     pub plan: Plan,
     pub kind: F,
-    /// It has not fitted on its GPU, so operands there come to it.
-    pub stays_on_host: bool,
     pub failures: &'a OnceLock<Vec<Failure>>,
 }
 
@@ -58,7 +56,12 @@ impl<'a, F: Factorization> FactorView<'a, F> {
         rhs: Option<View>,
         work: impl Fn(F::Factors<'_>, MatMut, Option<MatRef>) -> Result<()> + Sync,
     ) -> Result<()> {
-        if self.stays_on_host && !output.get().backend().is_host_memory() {
+        // A factor on the host follows its operands to their GPU only if it fits with ease. Otherwise they come to it.
+        let (there, bytes) = (output.get().backend(), self.matrices.distinct_bytes().saturating_mul(2));
+        if self.matrices.backend().is_host_memory()
+            && !there.is_host_memory()
+            && !there.can_allocate(bytes)?
+        {
             let (mut output, rhs) = (output, rhs.map(|rhs| copy_on(&CPU, rhs)).transpose()?);
             let mut copy = copy_on(&CPU, output.get().view())?;
             self.run(

@@ -103,19 +103,39 @@ pub trait HasFormat {
 
 /// A plain element: `bool`, any integer, [`f16`](struct@f16), [`bf16`], `f32`, `f64`, or a
 /// [`Complex`] of one of the last four. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an element that ndarray-accel takes",
+    label = "not a plain element",
+    note = "use `bool`, an integer, a float or a `Complex` float; a type parameter needs the bound `Element`"
+)]
 pub trait Element: HasDType + Copy + Debug + Default + PartialEq + Send + Sync + 'static {}
 
 /// An element that [expressions](crate::Expr) do arithmetic on: an integer of up to 64 bits, or a
 /// [`FloatElement`]. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "expressions do no arithmetic on `{Self}`",
+    label = "not a numeric element",
+    note = "`cast` it first; a type parameter needs the bound `Number`"
+)]
 pub trait Numeric: Element {
     /// The type of `|x|`: that of a complex element's parts, and otherwise the element's own.
     type Magnitude: Ordered;
 }
 
 /// A [`Numeric`] element that is not complex. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a real number, so it has no order",
+    label = "not an integer or a real float",
+    note = "take `abs()` or `re()` first; a type parameter needs the bound `Ordered`"
+)]
 pub trait Ordered: Numeric {}
 
 /// A real or complex floating-point element, which converts between precisions. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a floating-point element",
+    label = "not a real or complex float",
+    note = "types never promote, so `cast` it first; a type parameter needs the bound `Number`"
+)]
 pub trait FloatElement: Numeric<Magnitude = <Self as FloatElement>::Real> {
     /// `P` for a real element, `Complex<P>` for a complex one.
     type With<P: Precision>: FloatElement;
@@ -124,6 +144,11 @@ pub trait FloatElement: Numeric<Magnitude = <Self as FloatElement>::Real> {
 }
 
 /// A real floating-point type: [`f16`](struct@f16), [`bf16`], `f32` or `f64`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a real floating-point type",
+    label = "not f16, bf16, f32 or f64",
+    note = "a type parameter needs the bound `Precision`"
+)]
 pub trait Precision: FloatElement<Real = Self> + Ordered + HasFormat {}
 
 /// An element of the linear algebra: `f32`, `f64`, `Complex<f32>` or `Complex<f64>`. Sealed.
@@ -136,6 +161,11 @@ pub trait Precision: FloatElement<Real = Self> + Ordered + HasFormat {}
 /// }
 /// assert_eq!(halved(ndarray_accel::Complex::new(2.0_f32, 4.0)).im, 2.0);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "there is no linear algebra on `{Self}`",
+    label = "not f32, f64 or a `Complex` of them",
+    note = "convert with `lazy().cast::<f64>().eval()`; a type parameter needs the bound `Number`"
+)]
 pub trait Number:
     FloatElement<Real: Widen + Float + NumAssign + FromPrimitive>
     + Multiplicand<Product = Self>

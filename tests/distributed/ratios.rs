@@ -48,8 +48,8 @@ fn eigh<A: Scalar>(grid: &Grid, a: &Dense) {
     let (values, v, n) =
         (values.mapv(|value| num_traits::cast::<_, f64>(value).unwrap()), whole(Ok(vectors)), a.nrows());
     assert!(values.iter().is_sorted(), "{values}");
-    assert_ratio::<A>(&a.dot(&v), &(&v * &values.mapv(Complex64::from)), n, norm(a), n);
-    assert_ratio::<A>(&adjoint(&v).dot(&v), &Dense::eye(n), n, 1.0, n);
+    assert_ratio::<A>(&a.dot(&v), &(&v * &values.mapv(Complex64::from)), n, norm(a), &values);
+    assert_ratio::<A>(&adjoint(&v).dot(&v), &Dense::eye(n), n, 1.0, &values);
 }
 
 fn generated<A: Scalar>(world: &SimpleCommunicator, grid: &Grid) {

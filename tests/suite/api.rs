@@ -23,7 +23,7 @@ each_type!(is_a_value: Device, Error, Failure, Band, Pivots, TileLu, StackLu<Res
 each_type!(is_a_value: Resident, DeviceView<'static, f64, Ix2>, BlockReflector<'static, f64>);
 each_type!(is_a_value: CholeskyFactor<Resident>, LuFactor<Array2<f32>>, QrFactor<Resident>, LqFactor<Resident>);
 each_type!(is_a_value: IncrementalLuFactor<Resident>, BandReduction<Resident>, StreamingQr<Resident>);
-each_type!(is_shareable: DeviceViewMut<f64, Ix2>, MixedSolver<f64>);
+each_type!(is_shareable: DeviceViewMut<f64, Ix2>, MixedSolver<f64>, DlpackTensor);
 
 #[test]
 fn a_clone_of_a_factor_stands_alone() -> Result<()> {

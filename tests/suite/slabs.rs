@@ -67,7 +67,7 @@ fn cholesky<A: Scalar>() {
     let (mut source, n) = (Source::<A>::new(1), order::<A>());
     let [smooth, _] = Source::<A>::smooth_kernels([n, n]);
     for (a, layout) in [(source.positive_definite(n), Layout::RowMajor), (smooth, Layout::ColumnMajorTile)] {
-        let mut given = place::<Host, A, _>(&narrow(&stored_hermitian(&a, Triangle::Lower)), layout);
+        let given = place::<Host, A, _>(&narrow(&stored_hermitian(&a, Triangle::Lower)), layout);
         let (view, b) = (given.view(), rounded::<A>(&a.dot(&source.uniform([n, 2]))));
         let f = in_slabs(|| view.cholesky_factor());
         assert_eq!(f.device(), Device::cpu());
@@ -78,10 +78,12 @@ fn cholesky<A: Scalar>() {
         let ln_det: f64 = l.diag().iter().map(|entry| 2.0 * entry.re.ln()).sum();
         approx::assert_relative_eq!(limited(|| f.ln_det()).0.unwrap(), ln_det, max_relative = 1e-12);
 
-        let f = limited(|| given.view_mut().into_cholesky_factor()).0.unwrap();
-        assert_solves::<A>(&a, &widen(&f.solve(&narrow::<A>(&b)).unwrap()), &b);
-        drop(f);
-        read_around_nan(&given, &keep(&a, Triangle::Lower, c64(f64::NAN, f64::NAN)));
+        let owned = view.to_owned();
+        let (address, f) = (owned.as_ptr(), limited(|| owned.into_cholesky_factor()).0.unwrap());
+        let l = f.into_l().unwrap();
+        assert_eq!(l.as_ptr(), address);
+        let restored = CholeskyFactor::from_l(l).unwrap();
+        assert_solves::<A>(&a, &widen(&limited(|| restored.solve(&resident)).0.unwrap()), &b);
     }
 }
 
@@ -93,7 +95,7 @@ fn lu<A: Scalar>() {
         ([n / 2, 2 * n], Layout::ColumnMajor),
     ] {
         let a = source.uniform(shape);
-        let mut given = place::<Host, A, _>(&narrow(&a), layout);
+        let given = place::<Host, A, _>(&narrow(&a), layout);
         let view = given.view();
         let f = in_slabs(|| view.lu_factor());
         let (l, pivots) = (widen(&f.l().unwrap()), f.pivots().unwrap());
@@ -101,7 +103,7 @@ fn lu<A: Scalar>() {
         assert!(l.iter().all(|entry| entry.norm() <= if A::COMPLEX { 1.4143 } else { 1.0 }));
         assert_product(&mut source, &l, &widen(&f.u().unwrap()), &permuted(&a, pivots.indices()));
 
-        let f = limited(|| given.view_mut().into_lu_factor()).0.unwrap();
+        let f = limited(|| view.to_owned().into_lu_factor()).0.unwrap();
         let expected = permuted(&a, f.pivots().unwrap().indices());
         assert_product(&mut source, &widen(&f.l().unwrap()), &widen(&f.u().unwrap()), &expected);
     }
@@ -111,7 +113,7 @@ fn qr_and_lq<A: Scalar>() {
     let (mut source, n) = (Source::<A>::new(3), order::<A>());
     for (shape, layout) in [([n + 99, n - 30], Layout::RowMajor), ([n / 2, 2 * n], Layout::Stepped)] {
         let a = source.uniform(shape);
-        let (given, mut mirrored) = (place::<Host, A, _>(&narrow(&a), layout), narrow::<A>(&adjoint(&a)));
+        let (given, mirrored) = (place::<Host, A, _>(&narrow(&a), layout), narrow::<A>(&adjoint(&a)));
         let view = given.view();
         let (qr, lq) = (in_slabs(|| view.qr_factor()), in_slabs(|| mirrored.lq_factor()));
         let q = widen(&qr.thin_q().unwrap());
@@ -122,7 +124,7 @@ fn qr_and_lq<A: Scalar>() {
             let b = source.uniform([shape[0], 2]);
             assert_least_squares::<A>(&a, &widen(&limited(|| qr.solve(&narrow::<A>(&b))).0.unwrap()), &b);
         }
-        let lq = limited(|| mirrored.view_mut().into_lq_factor()).0.unwrap();
+        let lq = limited(|| mirrored.into_lq_factor()).0.unwrap();
         assert_product(&mut source, &widen(&lq.l().unwrap()), &widen(&lq.thin_q().unwrap()), &adjoint(&a));
     }
 }
@@ -152,6 +154,10 @@ fn a_failure_names_its_pivot_and_leaves_the_input() {
             Err(Error::NotPositiveDefinite { index: 601, .. })
         ));
         assert_eq!(a, before);
+        // On the CPU a view is factored where it lies, with or without a limit.
+        assert!(limited(|| a.view_mut().into_cholesky_factor().map(drop)).0.is_err());
+        assert_eq!(a == before, device().is_gpu());
+        a = before;
 
         let f = limited(|| a.cholesky_factor_with_jitter(0.1, 4)).0.unwrap();
         let (shifted, b) = (&a + f.jitter() * Array2::<f64>::eye(800), Array2::ones((800, 1)));
@@ -236,7 +242,12 @@ fn least_squares_go_by_rows_or_by_slabs() {
         approx::assert_relative_eq!(scaled[(3, 0)].re * 1e-30, fit.solution[(3, 0)].re, max_relative = 1e-10);
         let twin = a.column(9).to_owned();
         a.column_mut(400).assign(&twin);
-        assert!(matches!(limited(|| a.lstsq(&b)).0, Err(Error::OutOfMemory { .. })));
+        assert!(matches!(limited(|| a.lstsq(&b)).0, Err(Error::TooLarge { .. })));
+
+        // This one's condition is modest in the 2-norm alone, and the squares of its columns overflow.
+        let a = narrow::<f32>(&Source::<f32>::new(8).uniform([1530, 1500])) * 1e37;
+        let x = in_slabs(|| a.lstsq(&a.column(5)));
+        approx::assert_abs_diff_eq!(x, Array2::eye(1500).column(5), epsilon = 1e-3);
     });
 }
 

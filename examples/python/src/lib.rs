@@ -16,7 +16,9 @@ const FULL: &CStr = c"dltensor_versioned";
 const EMPTIED: &CStr = c"used_dltensor_versioned";
 /// DLPack's type and number of a device.
 type Place = (i32, usize);
+const CPU: i32 = 1;
 const CUDA: i32 = 2;
+const CUDA_MANAGED: i32 = 13;
 
 fn raise(error: ndarray_accel::Error) -> PyErr {
     PyValueError::new_err(error.to_string())
@@ -25,6 +27,8 @@ fn raise(error: ndarray_accel::Error) -> PyErr {
 fn take(array: &Bound<PyAny>) -> PyResult<(DlpackTensor, Place)> {
     let (place, options) = (array.call_method0("__dlpack_device__")?.extract()?, PyDict::new(array.py()));
     options.set_item("max_version", (1, 3))?;
+    // Our results are never called pinned or managed.
+    let place = if let (CUDA | CUDA_MANAGED, ordinal) = place { (CUDA, ordinal) } else { (CPU, 0) };
     if let (CUDA, ordinal) = place {
         // The producer makes this stream wait for its own work on the array.
         let stream = Device::cuda(ordinal).and_then(|gpu| gpu.cuda_stream()).map_err(raise)?;

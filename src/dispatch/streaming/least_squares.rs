@@ -7,7 +7,7 @@ use crate::dispatch::{Arithmetic, Factoring, Output, Staged, transfer, try_on_ma
 use crate::linalg::least_squares::{self, Stream};
 use crate::linalg::qr::OwnedQr;
 use crate::linalg::slabs::{Method, Slabs};
-use crate::{Op, Result};
+use crate::{Error, Op, Result};
 
 /// The most triangles that a stream holds while it finds a rank, with room left for a piece of the rows.
 const TRIANGLES: usize = 12;
@@ -43,13 +43,13 @@ impl Fit {
             },
         );
         match whole {
-            Err(RetryableError { error, retry_on: Some(backend) }) if a.location().is_host() && m >= n => {
+            Err(RetryableError { retry_on: Some(backend), .. }) if a.location().is_host() && m >= n => {
                 match Buffer::new(backend, (TRIANGLES * a.dtype().size() * n).saturating_mul(n + sides))
                     .map(drop)
                     .is_ok()
                 {
                     true => self.by_rows(backend, x, a, b),
-                    false => self.by_slabs(backend, x, a, b)?.ok_or(error),
+                    false => self.by_slabs(backend, x, a, b),
                 }
             }
             whole => whole.map_err(|failure| failure.error),
@@ -78,15 +78,20 @@ impl Fit {
         transfer(x, solution.view()).map(|()| found)
     }
 
-    /// `None` unless the columns are plainly independent.
-    fn by_slabs(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Option<Found>> {
-        let slabs = Slabs::new(backend, Method::Qr, a.dtype(), shape_of(&a, Op::NoTrans))?;
-        let mut qr = Strided::allocate_on_host(self.operation, a.dtype(), Layout::column_major(a.shape()))?;
-        let t = slabs::factor(self.operation, slabs, qr.view_mut(), Some(a), Op::NoTrans)?;
-        let (b, mut solution) = (Staged::new(self.operation, &CPU, b)?, Strided::allocate_like(&CPU, &x)?);
-        let [qr, place] = [&mut qr, &mut solution].map(|array| array.view_mut().into_matrix());
-        let found =
-            least_squares::solve_if_independent(place, qr, t.view().into_matrix(), b.matrix(), self.cutoff)?;
+    fn by_slabs(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Found> {
+        let (operation, shape) = (self.operation, shape_of(&a, Op::NoTrans));
+        let slabs = Slabs::new(backend, Method::Qr, a.dtype(), shape)?;
+        let mut copy = Strided::allocate_on_host(operation, a.dtype(), Layout::column_major(&shape))?;
+        transfer(copy.view_mut(), a)?;
+        let (b, mut solution) = (Staged::new(operation, &CPU, b)?, Strided::allocate_like(&CPU, &x)?);
+        let [place, a] = [&mut solution, &mut copy].map(|array| array.view_mut().into_matrix());
+        let found = least_squares::solve_if_independent(place, a, b.matrix(), self.cutoff, |a| {
+            slabs::factor(operation, slabs, a.into_strided(), None, Op::NoTrans).map(Strided::into_matrix)
+        })?;
+        let problem = format!(
+            "the columns are dependent, or nearly, and {backend} cannot hold a matrix of shape {shape:?} to find its rank"
+        );
+        let found = found.ok_or(Error::TooLarge { operation, problem })?;
         transfer(x, solution.view()).map(|()| found)
     }
 }

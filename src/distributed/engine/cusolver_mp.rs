@@ -176,7 +176,9 @@ impl CusolverMp {
         let status = routine(self.library.function(name)?, spaces, info.view_mut().into_strided().start());
         // It has streams of its own, and may still be using the host's workspace.
         let finished = self.gpu.backend().synchronize_with_others();
-        call.agree(check(name, status).and(finished).and_then(|()| Ok(info.to_vec()?[0])))
+        // A bad pivot comes with the status of an internal error, and is told by a positive `info`.
+        let info = finished.and_then(|()| Ok(info.to_vec::<i32>()?[0]));
+        call.agree(info.and_then(|info| if info > 0 { Ok(info) } else { check(name, status).map(|()| info) }))
     }
 }
 

@@ -6,20 +6,20 @@
 
 mod basis;
 mod batch;
+mod independent;
 mod rank;
 mod scaling;
 mod shortest;
 mod stream;
 
 pub(crate) use batch::solve_batch;
+pub(crate) use independent::solve_if_independent;
 use rank::{Reduced, reduce};
 use scaling::{Exponents, lengths};
 pub(crate) use stream::Stream;
 
-use super::blas::{geadd, gemm, product, scale, trsm};
-use super::condition::reciprocal_condition;
-use super::qr::reflector::Householder;
-use super::qr::{OwnedQr, apply_q};
+use super::blas::{geadd, gemm, product, scale};
+use super::qr::OwnedQr;
 use crate::backend::{Mask, MatMut, MatRef, ONE, Workspace, ZERO};
 use crate::{Op, Result};
 
@@ -80,37 +80,6 @@ fn solve_within(mut x: MatMut, a: MatRef, b: MatRef, tolerances: Tolerances) -> 
     };
     scaling::multiply(y.view_mut(), Some(&units.reciprocal()), Some(&b_units))?;
     x.assign(Mask::ALL, y.view()).map(|()| rank)
-}
-
-/// Solves by the `qr` and `t` of a matrix that is too large to copy, and uses them up. It returns the rank and the norms
-/// of the residuals, or `None` if the rank is in doubt, since finding it would take several more such matrices.
-pub(crate) fn solve_if_independent(
-    mut x: MatMut,
-    qr: MatMut,
-    t: MatRef,
-    b: MatRef,
-    cutoff: Option<f64>,
-) -> Result<Option<(usize, Vec<f64>)>> {
-    /// An estimate of a norm is seldom more than this many times too small.
-    const MARGIN: f64 = 10.0;
-    let (n, tolerances) = (qr.cols(), Tolerances::new(qr.view(), 0.0, cutoff));
-    let (mut rotated, b_units) = Exponents::normalized(b)?;
-    apply_q(None, rotated.view_mut(), Op::ConjTrans, Householder::forward(qr.view()), t)?;
-    let mut r = qr.row_range(..n);
-    scale(r.view_mut(), Mask::STRICTLY_LOWER, ZERO)?;
-    let units = Exponents::normalize(r.view_mut())?;
-    if !units.are_finite() {
-        return x.fill_with_nan().map(|()| Some((0, vec![f64::NAN; b.cols()])));
-    }
-    if reciprocal_condition(r.view().upper())? <= MARGIN * tolerances.cutoff.max(tolerances.noise) {
-        return Ok(None);
-    }
-    let (mut y, mut left) = rotated.view_mut().split_rows(n);
-    trsm(y.view_mut(), ONE, r.view().upper())?;
-    scaling::multiply(y.view_mut(), Some(&units.reciprocal()), Some(&b_units))?;
-    scaling::multiply(left.view_mut(), None, Some(&b_units))?;
-    x.assign(Mask::ALL, y.view())?;
-    Ok(Some((n, lengths(left.view())?)))
 }
 
 /// What the rows of a wide matrix have turned out to be, when scaled alike.
