@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use mpi::collective::SystemOperation;
-use mpi::traits::{Communicator, CommunicatorCollectives, Root};
-use ndarray::{Array1, Ix1};
+use mpi::traits::{Communicator, Root};
+use ndarray::{Array1, Axis, Ix1};
 use num_complex::Complex64;
 
 use super::DistributedMatrix;
@@ -13,7 +12,7 @@ use super::engine::Routine;
 use crate::array::{Read, Write};
 use crate::types::element::Widen;
 use crate::types::error::{Error, Result, require};
-use crate::{DeviceArray, ExprExt, Number, TransferExt, Triangle};
+use crate::{DeviceArray, Number, TransferExt, Triangle};
 
 /// The `into_` forms work in the matrix's own memory.
 ///
@@ -66,9 +65,15 @@ impl<A: Number> DistributedMatrix<A> {
 
         let partners = grid.routines().partners(&call.agree(pivots.to_host())?.to_vec());
         let diagonal = self.diagonal(call, |row| partners[row] != 1 + grid.shares()[0].global(row))?;
-        let sign: Complex64 = diagonal.iter().map(|&pivot| direction(pivot)).product();
-        let ln_det = (A::from_complex64(direction(sign)), ln_modulus(&diagonal));
-        Ok(DistributedLu { lu: self, pivots, zero: first_zero(&diagonal), ln_det })
+        let (zero, sign): (_, Complex64) =
+            (first_zero(&diagonal), diagonal.iter().map(|pivot| pivot / pivot.norm()).product());
+        // After a zero pivot, cuSOLVERMp leaves NaN.
+        let (sign, ln_det) = if zero.is_some() {
+            (Complex64::ZERO, f64::NEG_INFINITY)
+        } else {
+            (sign / sign.norm(), ln_modulus(&diagonal))
+        };
+        Ok(DistributedLu { lu: self, pivots, zero, ln_det: (A::from_complex64(sign), ln_det) })
     }
 
     /// `A = Q R`, by Householder reflectors.
@@ -87,12 +92,14 @@ impl<A: Number> DistributedMatrix<A> {
             "the matrix has shape {shape:?}, which is wider than tall"
         );
         self.require_finite(call)?;
+        let units = self.column_units(call)?;
+        self.scale(call, Axis(1), |j| units[j].recip())?;
         let mut tau = call.agree(DeviceArray::zeros(self.local.ncols() + grid.block(), &grid.device()))?;
         let routine = Routine::Geqrf { a: self.part_mut(), tau: tau.erased_mut().start() };
         // SAFETY: both are ours to write, and there is a scalar for each local column.
         unsafe { self.run(call, routine) }?;
         let zero = first_zero(&self.diagonal(call, |_| false)?);
-        Ok(DistributedQr { qr: self, tau, zero })
+        Ok(DistributedQr { qr: self, tau, units, zero })
     }
 
     /// All eigenvalues and eigenvectors of a Hermitian matrix, of which the lower triangle counts.
@@ -109,7 +116,11 @@ impl<A: Number> DistributedMatrix<A> {
         let grid = self.grid.clone();
         let call = grid.begin("eigh_factor", A::DTYPE, self.sizes())?;
         self.prepare_hermitian(call)?;
-        let unit = self.normalize(call)?;
+        let unit = self.column_units(call)?.into_iter().fold(0.0, f64::max);
+        self.scale(call, Axis(1), |_| unit.recip())?;
+        if grid.routines().underflows_in_reflectors() {
+            self.dither(call)?;
+        }
         let mut vectors = Self::allocate(call, self.shape, &grid)?;
         let mut values = call.agree(DeviceArray::<A::Real, Ix1>::zeros(self.shape[0], &grid.device()))?;
         let routine = Routine::Heevd {
@@ -151,16 +162,6 @@ impl<A: Number> DistributedMatrix<A> {
         self.require_finite(call)
     }
 
-    /// Divides by a power of two near the largest entry, and returns it. An engine's tolerances may be absolute.
-    fn normalize(&mut self, call: Call) -> Result<f64> {
-        let own = if self.local.is_empty() { Ok(0.0) } else { self.local.lazy().abs().cast::<f64>().max() };
-        let mut peak = 0_f64;
-        call.communicator.all_reduce_into(&call.agree(own)?, &mut peak, SystemOperation::max());
-        let least = A::DTYPE.least_normal();
-        let unit = peak.clamp(least, least.recip()).log2().round().exp2();
-        call.agree(self.local.update(|entry| entry * A::from_complex64(unit.recip().into()))).map(|()| unit)
-    }
-
     /// Begins a solve with this factored matrix, and copies `b` for the engine to overwrite.
     fn begin_solve(&self, b: &Self, zero: Option<usize>) -> Result<(Call<'_>, Self)> {
         let ([m, n], [rows, count]) = (self.shape, b.shape);
@@ -192,10 +193,6 @@ impl<A: Number> DistributedMatrix<A> {
 
 fn ln_modulus(diagonal: &[Complex64]) -> f64 {
     diagonal.iter().fold(0.0, |sum, pivot| sum + pivot.norm().ln())
-}
-
-fn direction(z: Complex64) -> Complex64 {
-    if z == Complex64::ZERO { Complex64::ZERO } else { z / z.norm() }
 }
 
 fn first_zero(diagonal: &[Complex64]) -> Option<usize> {
@@ -263,6 +260,8 @@ impl<A: Number> DistributedLu<A> {
 pub struct DistributedQr<A> {
     qr: DistributedMatrix<A>,
     tau: DeviceArray<A, Ix1>,
+    /// Each column was divided by its unit before it was factored.
+    units: Vec<f64>,
     zero: Option<usize>,
 }
 
@@ -277,15 +276,21 @@ impl<A: Number> DistributedQr<A> {
             // SAFETY: the shapes agree, on one grid, the scalars are this factor's, and `rotated` is ours to write.
             unsafe { rotated.run(call, routine) }?;
         }
-        let (r, mut x) = (self.r()?, rotated.leading(call, [n, b.shape[1]])?);
+        let (r, mut x) = (self.scaled_r(call)?, rotated.leading(call, [n, b.shape[1]])?);
         let routine = Routine::Trsm { r: r.part(), b: x.part_mut() };
         // SAFETY: the shapes agree, on one grid, `r` has zeros under its diagonal, and `x` is ours to write.
-        unsafe { x.run(call, routine) }.map(|_| x)
+        unsafe { x.run(call, routine) }?;
+        x.scale(call, Axis(0), |i| self.units[i].recip()).map(|()| x)
     }
 
     /// The square `R`, with zeros under its diagonal.
     pub fn r(&self) -> Result<DistributedMatrix<A>> {
         let call = self.qr.begin("r")?;
+        let mut r = self.scaled_r(call)?;
+        r.scale(call, Axis(1), |j| self.units[j]).map(|()| r)
+    }
+
+    fn scaled_r(&self, call: Call) -> Result<DistributedMatrix<A>> {
         let mut r = self.qr.leading(call, [self.qr.shape[1]; 2])?;
         r.keep(call, Triangle::Upper, false).map(|()| r)
     }

@@ -9,6 +9,7 @@ mod factors;
 mod grid;
 mod matrix;
 mod node;
+mod scaling;
 
 pub use factors::{DistributedCholesky, DistributedEigh, DistributedLu, DistributedQr};
 pub use grid::{Engine, Grid};

@@ -73,14 +73,27 @@ fn generated<A: Scalar>(world: &SimpleCommunicator, grid: &Grid) {
             lu::<A>(grid, a, &b);
             qr::<A>(grid, a, &b);
         }
-        qr::<A>(grid, &source.uniform([2 * n + 1, n]), &source.uniform([2 * n + 1, columns]));
+        let (tall, sides) = (source.uniform([2 * n + 1, n]), source.uniform([2 * n + 1, columns]));
+        let x = qr::<A>(grid, &tall, &sides);
+        // The squares of these units underflow and overflow.
+        let units = Array1::from_shape_fn(n, |j| {
+            Complex64::from(A::SMALLEST_NORMAL.powf([0.0, 0.6, -0.6][j % 3]).log2().round().exp2())
+        });
+        let scaled =
+            whole(dealt::<A>(&(tall * &units), grid).qr_factor().unwrap().solve(&dealt(&sides, grid)));
+        assert_ratio::<A>(&(scaled * &units.insert_axis(Axis(1))), &x, n, norm(&x), n);
 
         let hermitian = source.hermitian(n);
         let [tiny, huge] = [3, 4].map(|case| {
             rounded::<A>(&(&hermitian * Source::<A>::conditions_and_scales()[case].1 / (n as f64 + 1.0)))
         });
         let [smooth, _] = Source::<A>::smooth_kernels([n, n]);
-        for a in [hermitian, tiny, huge, smooth, Dense::zeros((n, n)), Dense::eye(n), Dense::ones((n, n))] {
+        // Two blocks, whose coupling has a square that is subnormal.
+        let weak = A::narrow((A::SMALLEST_NORMAL.sqrt() * A::ROUNDOFF.sqrt()).into()).widen();
+        let blocks = masked(&hermitian, weak, |(i, j)| (i == 0) == (j == 0));
+        for a in
+            [hermitian, blocks, tiny, huge, smooth, Dense::zeros((n, n)), Dense::eye(n), Dense::ones((n, n))]
+        {
             eigh::<A>(grid, &a);
         }
     }

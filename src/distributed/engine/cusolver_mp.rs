@@ -221,6 +221,10 @@ impl Routines for CusolverMp {
         isize::MAX as usize
     }
 
+    fn underflows_in_reflectors(&self) -> bool {
+        true
+    }
+
     fn partners(&self, pivots: &[i64]) -> Vec<usize> {
         Vec::from_iter(pivots.iter().map(|&partner| partner as usize))
     }

@@ -95,6 +95,9 @@ impl Routine {
 pub(super) trait Routines {
     fn most_local_entries(&self) -> usize;
 
+    /// Whether its tridiagonal reduction goes wrong on a column whose squares underflow.
+    fn underflows_in_reflectors(&self) -> bool;
+
     /// The global row, counted from one, that each local row has been exchanged with.
     fn partners(&self, pivots: &[i64]) -> Vec<usize>;
 

@@ -145,6 +145,10 @@ impl Routines for Scalapack {
         c_int::MAX as usize
     }
 
+    fn underflows_in_reflectors(&self) -> bool {
+        false
+    }
+
     fn partners(&self, pivots: &[i64]) -> Vec<usize> {
         let bytes = Vec::from_iter(pivots.iter().flat_map(|pair| pair.to_ne_bytes()));
         Vec::from_iter(bytes.as_chunks().0.iter().map(|&partner| c_int::from_ne_bytes(partner) as usize))
