@@ -5,7 +5,7 @@
 //! use ndarray::array;
 //! use ndarray_accel::prelude::*;
 //!
-//! let a = array![[4.0, 2.0], [2.0, 10.0]];
+//! let a = array![[4.0_f64, 2.0], [2.0, 10.0]];
 //! let x = a.cholesky_factor()?.solve(&array![6.0, 12.0])?; // on the current device, by default the CPU
 //!
 //! let resident = a.to_device(&Device::auto())?; // on the GPU, if there is one
