@@ -154,9 +154,10 @@ mod with_stand_ins {
                     a.lu_factor().map(drop),
                 ]
             });
-            for refusal in refusals {
+            // The factorization names what would do for slabs: 48 columns and 1 MiB.
+            for (refusal, bytes) in refusals.into_iter().zip([80_000, 80_000, 48 * 800 + (1 << 20)]) {
                 let message = refusal.unwrap_err().to_string();
-                assert_eq!(message, "out of memory on cuda:0: could not allocate 80000 bytes");
+                assert_eq!(message, format!("out of memory on cuda:0: could not allocate {bytes} bytes"));
             }
             assert_eq!((c, gpu.memory_in_use(), gpu.release_idle_memory()), (2.0 * &a, 0, Ok(())));
         });
