@@ -123,26 +123,9 @@ pub(crate) fn lu<T: Native>(a: MatMut, pivots: MatMut, origin: usize) {
                     for (member, row) in group.clone().zip(chosen) {
                         pivots.store(member, (j, 0), origin + row);
                     }
-                    for k in 0..cols {
-                        // Selecting costs more operations than exchanging, but keeps the lanes together.
-                        let (old, mut new) = (lu[(j, k)], lu[(j, k)]);
-                        for i in j + 1..rows {
-                            let row = lu[(i, k)];
-                            new = each_lane(|lane| if chosen[lane] == i { row[lane] } else { new[lane] });
-                            lu[(i, k)] =
-                                each_lane(|lane| if chosen[lane] == i { old[lane] } else { row[lane] });
-                        }
-                        lu[(j, k)] = new;
-                    }
-                    let pivot = lu[(j, j)];
-                    let divisor =
-                        each_lane(|lane| if pivot[lane] == T::default() { T::one() } else { pivot[lane] });
-                    for i in j + 1..rows {
-                        let entry = lu[(i, j)];
-                        lu[(i, j)] = each_lane(|lane| entry[lane].over(divisor[lane]));
-                        for k in j + 1..cols {
-                            lu[(i, k)] = less_product(lu[(i, k)], lu[(i, j)], lu[(j, k)]);
-                        }
+                    if j + 1 < rows {
+                        lu.exchange_rows(j, chosen);
+                        eliminate_below(&mut lu, j);
                     }
                 }
                 for j in 0..cols {
@@ -153,6 +136,22 @@ pub(crate) fn lu<T: Native>(a: MatMut, pivots: MatMut, origin: usize) {
             }
         },
     );
+}
+
+/// Turns column `j` into multipliers, and takes those multiples of row `j` from the rows under it.
+#[inline(always)]
+fn eliminate_below<T: Native>(a: &mut Tile<T>, j: usize) {
+    let mut columns = a.columns_mut().skip(j).filter_map(|column| column[j..].split_first_mut());
+    let Some((pivot, multipliers)) = columns.next() else { return };
+    let divisor = each_lane(|lane| if pivot[lane] == T::default() { T::one() } else { pivot[lane] });
+    for entry in multipliers.iter_mut() {
+        *entry = each_lane(|lane| entry[lane].over(divisor[lane]));
+    }
+    for (&mut above, rest) in columns {
+        for (entry, &multiplier) in rest.iter_mut().zip(&*multipliers) {
+            *entry = less_product(*entry, multiplier, above);
+        }
+    }
 }
 
 /// The row of the first largest entry on or below the diagonal of column `j`.

@@ -132,6 +132,23 @@ impl<T: Native> Tile<T> {
             }
         }
     }
+
+    #[inline(always)]
+    pub fn columns_mut(&mut self) -> impl Iterator<Item = &mut [Lanes<T>]> {
+        self.entries.chunks_exact_mut(self.rows)
+    }
+
+    /// Exchanges `row` with another in each lane. Selecting would keep the lanes together, but visit every row.
+    #[inline(always)]
+    pub fn exchange_rows(&mut self, row: usize, others: Lanes<usize>) {
+        for column in self.columns_mut() {
+            let (old, new) = (column[row], each_lane(|lane| column[others[lane]][lane]));
+            for (lane, other) in others.into_iter().enumerate() {
+                column[other][lane] = old[lane];
+            }
+            column[row] = new;
+        }
+    }
 }
 
 impl<T> Index<(usize, usize)> for Tile<T> {
