@@ -174,7 +174,7 @@ pub(crate) mod cpu {
     pub const READ_STREAMS: usize = 8;
 
     /// Up to this order, the matrices of a batch are faster side by side in a vector than each by itself.
-    pub const TINY_ORDER: usize = 16;
+    pub const TINY_ORDER: usize = 28;
     /// With more multiplications than this, one product or solve fills vectors by itself, and moving it into lanes is a loss.
     pub const TINY_PRODUCTS: usize = 400;
     /// The entries of such matrices that go through an algorithm together. A few operands of this size stay in cache.

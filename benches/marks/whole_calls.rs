@@ -58,8 +58,8 @@ fn marks(is_gpu: bool) -> Vec<Case> {
 
 /// The orders include those on both sides of each change of kernel.
 fn sweep() -> Vec<Case> {
-    const ORDERS: [usize; 19] =
-        [2, 3, 4, 6, 8, 9, 12, 16, 17, 32, 33, 64, 65, 128, 129, 256, 512, 1024, 4096];
+    const ORDERS: [usize; 21] =
+        [2, 3, 4, 6, 8, 9, 12, 16, 17, 28, 29, 32, 33, 64, 65, 128, 129, 256, 512, 1024, 4096];
     let sizes = [1, 100, 10_000, 1_000_000].into_iter().flat_map(|count| ORDERS.map(|n| [count, n, n]));
     let sizes = sizes.filter(|size| size.iter().product::<usize>() <= MOST_ENTRIES);
     Vec::from_iter([Lu, Cholesky].into_iter().flat_map(|call| sizes.clone().map(move |size| (call, size))))

@@ -17,7 +17,7 @@ fn members<A: Scalar>(batch: Result<impl Operand<Elem = A, Dim = Ix3>, Error>) -
 
 fn factors_and_solves<S: Site, A: Scalar>() {
     let mut source = Source::<A>::new(100);
-    for n in [1, 2, 7, 16, 31, 33, 64, 85, 100, 128, 150] {
+    for n in [1, 2, 7, 16, 28, 31, 33, 64, 85, 100, 128, 150] {
         let with_kernels = |first: Dense| {
             let [long, short] = Source::<A>::smooth_kernels(first.dim().into());
             [first, long, short]
