@@ -85,8 +85,9 @@ pub trait SvdExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
         Svd::of("polar_factor", self.erased(), None, true).map(PolarFactor::new)
     }
 
-    /// `I + A + A²/2! + …`, by scaling and squaring. Expect to lose about `log₁₀ ‖A‖` digits of its norm. If it
-    /// overflows, it holds infinities or NaNs.
+    /// `I + A + A²/2! + …`, by scaling and squaring. A normal matrix can lose about `log₁₀ ‖A‖` digits of the result's
+    /// norm, and one far from normal more. Decay chains and mixed units lose next to none, however far apart their rates
+    /// are. If the result overflows, it holds infinities or NaNs, and a member of a batch that is not finite gets NaN.
     ///
     /// # Errors
     /// Also [`Shape`](Error::Shape) unless the matrices are square.

@@ -267,12 +267,46 @@ fn exponentials<S: Site, A: Scalar>() {
     }
 }
 
+/// Every entry must be right, not only the largest, in a batch as alone.
+fn exponentials_of_unlike_rates_and_units<S: Site, A: Scalar>() {
+    let (mut source, slow, (sin, cos)) = (Source::<A>::new(205), (-1_f64).exp(), 1_f64.sin_cos());
+    for big in [12, 27, 40, 57].map(|power| 2_f64.powi(power)) {
+        let middle = slow * big / (big - 1.0);
+        let chain = array![[-big, 0.0, 0.0], [big, -1.0, 0.0], [0.0, 1.0, 0.0]];
+        let decayed = array![[0.0, 0.0, 0.0], [middle, slow, 0.0], [1.0 - middle, 1.0 - slow, 1.0]];
+        let shuffled = |a: &Array2<f64>| a.select(Axis(0), &[1, 2, 0]).select(Axis(1), &[1, 2, 0]);
+        for (a, expected) in [
+            (array![[-big, 0.0], [0.0, -1.0]], array![[0.0, 0.0], [0.0, slow]]),
+            (shuffled(&chain), shuffled(&decayed)),
+            (chain, decayed),
+            (array![[0.0, 1.0 / big], [-big, 0.0]], array![[cos, sin / big], [-sin * big, cos]]),
+            (array![[-1.0, 0.0], [big, -2.0]], array![[slow, 0.0], [big * slow * (1.0 - slow), slow * slow]]),
+        ] {
+            let a = a.mapv(|entry| A::narrow(entry.into()));
+            let batch = ndarray::stack![Axis(0), Array2::eye(a.nrows()), a];
+            let batch = place::<S, A, Ix3>(&batch, source.pick(&LAYOUTS))
+                .view()
+                .matrix_exp()
+                .unwrap()
+                .to_host()
+                .unwrap();
+            for got in [widen(&a.matrix_exp().unwrap()), widen(&batch.index_axis(Axis(0), 1))] {
+                let mut pairs = got.iter().zip(&expected);
+                let is_right =
+                    pairs.all(|(got, right)| (got - right).norm() <= 30.0 * A::ROUNDOFF * right.abs());
+                assert!(is_right, "{got} is not {expected}");
+            }
+        }
+    }
+}
+
 for_every_site_and_scalar!(
     every_type_and_shape,
     what_follows,
     truncated,
     batches_with_bad_members,
-    exponentials
+    exponentials,
+    exponentials_of_unlike_rates_and_units
 );
 
 #[test]
