@@ -285,6 +285,18 @@ fn what_is_not_finite_spoils_only_its_own_answer() {
 }
 
 #[test]
+fn terms_that_overflow_do_not_spoil_a_wide_solution() {
+    let (a, b) = (array![[1.0_f32, 2.0, 3.0], [1e-18, -3e-18, 7e-18]], array![1.0_f32, 1.0]);
+    let (expected, scale) =
+        (a.to_f64().unwrap().lstsq(&b.to_f64().unwrap()).unwrap().to_f32().unwrap(), 2_f32.powi(106));
+    let (a, b) = (a * scale, b * scale);
+    let twice = ndarray::stack![Axis(0), a, a].lstsq(&b).unwrap();
+    for x in [a.lstsq(&b).unwrap(), twice.row(1).to_owned()] {
+        approx::assert_abs_diff_eq!(x, expected, epsilon = 30.0 * f32::EPSILON * expected[1].abs());
+    }
+}
+
+#[test]
 fn a_cutoff_is_a_fraction() {
     for cutoff in [-1e-9, 1.0, f64::NAN] {
         assert!(matches!(

@@ -4,7 +4,7 @@ use super::{RetryableError, in_pieces, slabs};
 use crate::backend::{Backend, Buffer, CPU, Layout, Strided, View, ViewMut};
 use crate::dispatch::shapes::{products, shape_of};
 use crate::dispatch::{Arithmetic, Factoring, Output, Staged, transfer, try_on_matrices};
-use crate::linalg::least_squares::{self, Stream};
+use crate::linalg::least_squares::{self, Exponents, Stream};
 use crate::linalg::qr::OwnedQr;
 use crate::linalg::slabs::{Method, Slabs};
 use crate::{Error, Op, Result};
@@ -57,25 +57,47 @@ impl Fit {
     }
 
     fn by_rows(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Found> {
+        let (mut stream, mut units) = (self.stream(backend, [&a, &b], None)?, None);
+        // Finding units takes a pass over the host's memory, which few problems need.
+        if !stream.is_within_range()? {
+            drop(stream);
+            let [of_a, of_b] = [&a, &b].map(|all| Exponents::of_peaks(all.view().into_matrix()));
+            units = Some([of_a?, of_b?]);
+            stream = self.stream(backend, [&a, &b], units.as_ref())?;
+        }
+        let mut solution = Strided::allocate_like(backend, &x)?;
+        let found = stream.fit(solution.view_mut().into_matrix(), self.cutoff, units.as_ref())?;
+        transfer(x, solution.view()).map(|()| found)
+    }
+
+    /// Takes in all the rows of `A` and `b`, divided by the `units` if there are any.
+    fn stream(
+        self,
+        backend: &'static dyn Backend,
+        problem: [&View; 2],
+        units: Option<&[Exponents; 2]>,
+    ) -> Result<Stream> {
         let stage = |rows: &std::ops::Range<usize>| -> Result<[Staged; 2]> {
             let [a, b] =
-                [&a, &b].map(|all| Staged::new(self.operation, backend, all.view().along(0, rows.clone())));
+                problem.map(|all| Staged::new(self.operation, backend, all.view().along(0, rows.clone())));
             Ok([a?, b?])
         };
         let [no_a, no_b] = stage(&(0..0))?;
         let mut stream =
             Stream::new(OwnedQr::new(no_a.matrix().to_column_major()?)?.factors(), no_b.matrix())?;
         in_pieces(
-            &a.shape()[..1],
+            &problem[0].shape()[..1],
             |_| 1.0,
             |piece| {
-                let added = stage(&piece[0]).and_then(|[a, b]| stream.add_rows(a.matrix(), b.matrix()));
+                let added = stage(&piece[0]).and_then(|[a, b]| match units {
+                    None => stream.add_rows(a.matrix(), b.matrix()),
+                    Some([of_a, of_b]) => stream
+                        .add_rows(of_a.scaled_copy(a.matrix())?.view(), of_b.scaled_copy(b.matrix())?.view()),
+                });
                 added.map_err(|error| RetryableError::new(error, Some(backend)))
             },
         )?;
-        let mut solution = Strided::allocate_like(backend, &x)?;
-        let found = stream.fit(solution.view_mut().into_matrix(), self.cutoff)?;
-        transfer(x, solution.view()).map(|()| found)
+        Ok(stream)
     }
 
     fn by_slabs(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Found> {

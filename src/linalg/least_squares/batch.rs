@@ -1,6 +1,6 @@
 //! Least squares for a batch. The members that plainly have full rank are solved together, and the rest one by one.
 
-use super::{MODEST_CONDITION, Tolerances, residuals};
+use super::{MODEST_CONDITION, Tolerances, drop_overflow, residuals};
 use crate::backend::fused::{Binary, Unary};
 use crate::backend::{Mask, MatMut, MatRef, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
@@ -42,7 +42,9 @@ fn solve_together(mut x: MatMut, a: MatRef, b: MatRef) -> Result<Vec<usize>> {
         };
         // Columns of unlike units can cost the first solution digits, which one refinement mostly wins back.
         let first = step(b.to_column_major()?)?;
-        let correction = step(residuals(a, first.view(), b)?)?;
+        let mut unmet = residuals(a, first.view(), b)?;
+        drop_overflow(unmet.view_mut())?;
+        let correction = step(unmet)?;
         map(x.view_mut(), [Of(first.view()), Of(correction.view())], |[first, correction]| {
             first + correction
         })?;

@@ -15,10 +15,12 @@ mod stream;
 pub(crate) use batch::solve_batch;
 pub(crate) use independent::solve_if_independent;
 use rank::{Reduced, reduce};
-use scaling::{Exponents, lengths};
+pub(crate) use scaling::Exponents;
+use scaling::lengths;
 pub(crate) use stream::Stream;
 
 use super::blas::{geadd, gemm, product, scale};
+use super::entrywise::update;
 use super::qr::OwnedQr;
 use crate::backend::{Mask, MatMut, MatRef, ONE, Workspace, ZERO};
 use crate::{Op, Result};
@@ -56,10 +58,17 @@ impl Tolerances {
 
 /// Writes the solution to `x`, and returns the rank.
 pub(crate) fn solve(x: MatMut, a: MatRef, b: MatRef, cutoff: Option<f64>) -> Result<usize> {
-    solve_within(x, a, b, Tolerances::new(a, 0.0, cutoff))
+    solve_within(x, a, b, Tolerances::new(a, 0.0, cutoff), None)
 }
 
-fn solve_within(mut x: MatMut, a: MatRef, b: MatRef, tolerances: Tolerances) -> Result<usize> {
+/// An `a` that is not wide may come with the units that it and `b` have been divided by. `x` is for the undivided ones.
+fn solve_within(
+    mut x: MatMut,
+    a: MatRef,
+    b: MatRef,
+    tolerances: Tolerances,
+    divided: Option<&[Exponents; 2]>,
+) -> Result<usize> {
     let (m, n) = a.shape();
     if a.is_empty() {
         return scale(x, Mask::ALL, ZERO).map(|()| 0);
@@ -73,7 +82,12 @@ fn solve_within(mut x: MatMut, a: MatRef, b: MatRef, tolerances: Tolerances) -> 
         return x.fill_with_nan().map(|()| 0);
     }
     let (b, b_units) = Exponents::normalized(b)?;
-    let (rank, mut y) = match reduce(scaled, || units.scaled_copy(a), b.view(), tolerances)? {
+    let reduced = reduce(scaled, || units.scaled_copy(a), b.view(), tolerances)?;
+    let (units, b_units) = match divided {
+        Some([of_a, of_b]) => (units.after(of_a), b_units.after(of_b)),
+        None => (units, b_units),
+    };
+    let (rank, mut y) = match reduced {
         Reduced::Solution(y) => (n, y),
         Reduced::Equations { t, .. } if rows == Rows::Independent && t.rows() < m => return Ok(m),
         Reduced::Equations { t, c } => (t.rows(), shortest::solve(t.view(), c.view(), &units, tolerances)?),
@@ -111,8 +125,10 @@ fn solve_by_rows(mut x: MatMut, a: MatRef, b: MatRef, tolerances: Tolerances) ->
         scaling::multiply(step.view_mut(), None, Some(&r_units))?;
         geadd(x.view_mut(), ONE, step.view(), ONE)?;
         r = residuals(a, x.view(), b)?;
+        let left = lengths(r.view())?;
+        drop_overflow(r.view_mut())?;
         let is_met = |(left, size): (f64, &f64)| left <= tolerances.noise * size || size.is_nan();
-        if lengths(r.view())?.into_iter().zip(&sizes).all(is_met) {
+        if left.into_iter().zip(&sizes).all(is_met) {
             return Ok(if rcond * MODEST_CONDITION * a.rows() as f64 > 1.0 {
                 Rows::Solved
             } else {
@@ -127,6 +143,11 @@ fn solve_by_rows(mut x: MatMut, a: MatRef, b: MatRef, tolerances: Tolerances) ->
 fn residuals(a: MatRef, x: MatRef, b: MatRef) -> Result<Workspace> {
     let mut r = b.to_column_major()?;
     gemm(r.view_mut(), -ONE, a, x, ONE).map(|()| r)
+}
+
+/// Near the top of the range, terms of `a x` that would have cancelled can overflow. Such an equation goes unrefined.
+fn drop_overflow(residuals: MatMut) -> Result<()> {
+    update(residuals, [], |residual, []| residual.is_finite().select(residual, residual.constant(0.0)))
 }
 
 /// `‖b − a x‖₂`, for each column.

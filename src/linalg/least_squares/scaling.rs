@@ -9,16 +9,23 @@ const MOST: f64 = 1022.0;
 
 /// The unit of each column of a matrix: the exponent of the power of two that is nearest its length. It is
 /// −∞ for a column of zeros, and NaN for one that is not finite.
-pub(super) struct Exponents(pub Vec<f64>);
+pub(crate) struct Exponents(pub Vec<f64>);
 
 impl Exponents {
+    /// Units for a matrix that cannot be written. They go by the largest entries, since the lengths may be past the range.
+    pub fn of_peaks(a: MatRef) -> Result<Self> {
+        Ok(Self(Vec::from_iter(reduced(a, Reduce::MaxAbs)?.to_vec()?.into_iter().map(exponent))))
+    }
+
+    /// The units of a matrix that was divided by the `earlier` ones before these were taken.
+    pub fn after(mut self, earlier: &Self) -> Self {
+        self.0.iter_mut().zip(&earlier.0).for_each(|(exponent, earlier)| *exponent += earlier);
+        self
+    }
+
     /// Divides each column of `a` by its unit.
     pub fn normalize(mut a: MatMut) -> Result<Self> {
         let mut pass = || -> Result<Vec<f64>> {
-            let exponent = |length: f64| match length {
-                0.0 => f64::NEG_INFINITY,
-                _ => length.log2().round().clamp(-MOST, MOST),
-            };
             let exponents = Vec::from_iter(lengths(a.view())?.into_iter().map(exponent));
             let factor = |&exponent: &f64| if exponent.is_finite() { (-exponent).exp2() } else { 1.0 };
             scale_lines(a.view_mut(), None, Some(exponents.iter().map(factor).collect()), 0.0)?;
@@ -40,7 +47,7 @@ impl Exponents {
         Self::normalize(copy.view_mut()).map(|units| (copy, units))
     }
 
-    /// The copy that [`normalized`](Self::normalized) has made of `a`, made again.
+    /// A column-major copy of `a`, divided by these units.
     pub fn scaled_copy(&self, a: MatRef) -> Result<Workspace> {
         let mut copy = a.to_column_major()?;
         multiply(copy.view_mut(), None, Some(&self.reciprocal())).map(|()| copy)
@@ -56,6 +63,10 @@ impl Exponents {
             self.0.iter().map(|&exponent| if exponent.is_finite() { -exponent } else { exponent }),
         ))
     }
+}
+
+fn exponent(size: f64) -> f64 {
+    if size == 0.0 { f64::NEG_INFINITY } else { size.log2().round().clamp(-MOST, MOST) }
 }
 
 /// Multiplies each entry by the power of two of its row and by that of its column.

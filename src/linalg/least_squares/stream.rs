@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::scaling::Exponents;
+use super::scaling::{Exponents, lengths, multiply};
 use super::{Tolerances, residual_norms, solve_within};
 use crate::backend::{Backend, BadPivot, Mask, MatMut, MatRef, ONE, Reduce, Workspace, ZERO};
 use crate::linalg::blas::{scale, trsm};
@@ -136,25 +136,43 @@ impl Stream {
             return Err(Error::singular("solve", index));
         }
         match doubtful_rank(r)? {
-            Some(tolerances) => solve_within(x, r, c, tolerances).map(drop),
+            Some(tolerances) => solve_within(x, r, c, tolerances, None).map(drop),
             None => x.assign(Mask::ALL, c).and_then(|()| trsm(x, ONE, r.upper())),
         }
     }
 
-    /// The shortest solution, whatever the rank. It returns that rank, and the norms of the residuals.
-    pub fn fit(&self, mut x: MatMut, cutoff: Option<f64>) -> Result<(usize, Vec<f64>)> {
+    /// Whether no column has overflowed, or is so short that underflow has cost it digits.
+    pub fn is_within_range(&self) -> Result<bool> {
+        let rows = self.total()?.rows.view();
+        let least = rows.dtype().least_normal() / rows.dtype().epsilon();
+        Ok(lengths(rows)?.iter().all(|length| *length == 0.0 || (least..f64::INFINITY).contains(length)))
+    }
+
+    /// The shortest solution, whatever the rank. It returns that rank, and the norms of the residuals. If the columns
+    /// of `A` and `b` came `divided` by units, these results are for the undivided ones.
+    pub fn fit(
+        &self,
+        mut x: MatMut,
+        cutoff: Option<f64>,
+        divided: Option<&[Exponents; 2]>,
+    ) -> Result<(usize, Vec<f64>)> {
         let total = self.total()?;
         let (r, c) = total.rows.view().split_cols(self.unknowns);
-        let rank = solve_within(x.view_mut(), r, c, Tolerances::new(r, MERGING_ERROR, cutoff))?;
-        let left = residual_norms(r, x.view(), c)?;
-        Ok((rank, total.dropped_norms()?.into_iter().zip(left).map(|(a, b)| a.hypot(b)).collect()))
+        let rank = solve_within(x.view_mut(), r, c, Tolerances::new(r, MERGING_ERROR, cutoff), divided)?;
+        let mut y = x.view().to_column_major()?;
+        if let Some([of_a, of_b]) = divided {
+            multiply(y.view_mut(), Some(of_a), Some(&of_b.reciprocal()))?;
+        }
+        let norms = total.dropped_norms()?.into_iter().zip(residual_norms(r, y.view(), c)?).enumerate();
+        let unit = |side: usize| divided.map_or(1.0, |[_, of_b]| of_b.0[side].exp2());
+        Ok((rank, norms.map(|(side, (dropped, left))| dropped.hypot(left) * unit(side)).collect()))
     }
 
     pub fn residual_norms(&self) -> Result<Vec<f64>> {
         let total = self.total()?;
         let (r, c) = total.rows.view().split_cols(self.unknowns);
         match doubtful_rank(r)? {
-            Some(_) => Ok(self.fit(c.column_major_workspace(r.cols(), c.cols())?.view_mut(), None)?.1),
+            Some(_) => Ok(self.fit(c.column_major_workspace(r.cols(), c.cols())?.view_mut(), None, None)?.1),
             None => total.dropped_norms(),
         }
     }
