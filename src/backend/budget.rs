@@ -23,7 +23,7 @@ impl Budget {
         self.limit.store(bytes, Relaxed);
     }
 
-    pub(super) fn allows(&self, bytes: usize) -> bool {
+    pub(crate) fn allows(&self, bytes: usize) -> bool {
         bytes <= self.uncounted || self.spent().saturating_add(bytes) <= self.limit.load(Relaxed)
     }
 

@@ -121,7 +121,11 @@ impl OwnedBuffer {
 
 impl Clone for OwnedBuffer {
     fn clone(&self) -> Self {
-        self.copy_on(self.0.backend()).unwrap_or_else(|error| panic!("{error}"))
+        let copy = self
+            .0
+            .allocate_twin()
+            .and_then(|mut copy| transfer(copy.view_mut(), self.0.view()).map(|()| copy));
+        Self(copy.unwrap_or_else(|error| panic!("{error}")))
     }
 }
 
@@ -180,7 +184,14 @@ impl<X: Operand, F: Factorization> Stored<X, F> {
             return Self::of_copy(plan, kind, a.erased());
         }
         let elsewhere = |backend: &'static dyn Backend| {
-            (backend != a.erased().backend()).then(|| plan.attempt(kind, backend, &a.erased()))
+            if backend != a.erased().backend() {
+                return Some(plan.attempt(kind, backend, &a.erased()));
+            }
+            // In place, a matrix that is past the CPU's limit could be refused its workspace, and would then be lost.
+            let is_past_limit = X::OWNS_HOST_MEMORY && !backend.budget().allows(a.erased().bytes());
+            let method = kind.in_slabs().filter(|_| is_past_limit)?;
+            let slabs = Slabs::new(backend, method, a.erased().dtype(), shape_of(&a.erased(), plan.form));
+            slabs.ok().map(|slabs| Ok(Attempt::Needs(slabs)))
         };
         match with_cpu_fallback(backend, true, |backend| elsewhere(backend).transpose())? {
             None => {

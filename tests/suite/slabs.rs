@@ -252,6 +252,37 @@ fn least_squares_go_by_rows_or_by_slabs() {
 }
 
 #[test]
+fn streamed_least_squares_take_the_whole_range() {
+    within(usize::MAX, || {
+        // The length of the constant column is past the range, or its entries are subnormal. The last two are twins.
+        for (constant, size) in [(1e37_f32, 1e36), (1e-41, 1e-20)] {
+            let design =
+                Array2::from_shape_fn((300_000, 3), |(i, j)| if j == 0 { constant } else { (i % 7) as f32 });
+            let b = Array1::from_shape_fn(300_000, |i| {
+                size * (2 * (i % 7) + 1) as f32 + size * (i / 7 % 2) as f32
+            });
+            let (design, b) = (design.slice(s![1..299_993;-1, ..]), b.slice(s![1..299_993;-1]));
+            let fit = limited(|| design.lstsq_with_cutoff(&b, None)).0.unwrap();
+            assert_eq!(fit.rank, 2);
+            let expected = array![1.5 * size / constant, size, size];
+            approx::assert_relative_eq!(fit.solution, expected, epsilon = 0.0, max_relative = 1e-5);
+            let residual = 0.5 * f64::from(size) * (b.len() as f64).sqrt();
+            approx::assert_relative_eq!(fit.residual_norms[0], residual, epsilon = 0.0, max_relative = 1e-5);
+        }
+    });
+}
+
+#[test]
+fn a_limit_refuses_neither_a_consumed_batch_nor_a_clone() {
+    within(usize::MAX, || {
+        let a = Array3::from_shape_fn((3000, 12, 12), |(_, i, j)| if i == j { 2.0 } else { 0.0 });
+        let factor = in_slabs(|| a.into_qr_factor());
+        let twin = limited(|| factor.clone()).0;
+        assert_eq!(twin.solve(&Array1::ones(12)).unwrap(), Array2::from_elem((3000, 12), 0.5));
+    });
+}
+
+#[test]
 fn long_decompositions_report_their_progress() {
     within(usize::MAX, || {
         let a = Array2::from_shape_fn((1024, 1024), |(i, j)| i.min(j) as f32);

@@ -121,6 +121,11 @@ impl Buffer {
         Ok(Self { start, origin: Origin::Allocated { backend: &CPU, bytes, is_counted: false } })
     }
 
+    /// Whether it has come from [`on_host`](Self::on_host).
+    pub(super) fn is_on_host(&self) -> bool {
+        matches!(self.origin, Origin::Allocated { is_counted: false, .. })
+    }
+
     pub(super) fn adopt(start: *mut u8, owner: Box<dyn Owner>) -> Self {
         Self { start, origin: Origin::Adopted { _owner: owner } }
     }

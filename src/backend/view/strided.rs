@@ -203,6 +203,14 @@ impl Strided<Buffer> {
     pub(crate) fn allocate_like(backend: &'static dyn Backend, model: &Strided<impl Access>) -> Result<Self> {
         Self::allocate("a temporary copy", backend, model.dtype, model.layout.compacted())
     }
+
+    /// A new array like this one and on its device, which is outside the CPU's limit if this one is.
+    pub(crate) fn allocate_twin(&self) -> Result<Self> {
+        match self.access.is_on_host() {
+            true => Self::allocate_on_host("a copy", self.dtype, self.layout.compacted()),
+            false => Self::allocate_like(self.backend(), self),
+        }
+    }
 }
 
 impl<'a> View<'a> {
