@@ -38,7 +38,7 @@
 //! | Cholesky and LU of tiles, and the algorithms on tiles | [`CholeskyExt`], [`LuExt`], [`TiledExt`] |
 //!
 //! Every method takes host and device arrays of any layout, and returns arrays of its receiver's
-//! kind. Arguments are checked before anything is written. Besides the errors that it lists, any
+//! kind, or for a solution that of `b`. Arguments are checked before anything is written. Besides the errors that it lists, any
 //! call can return [`Error::OutOfMemory`], [`Error::TooLarge`], [`Error::DeviceMismatch`], or the
 //! failure of the GPU that it runs on.
 

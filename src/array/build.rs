@@ -25,6 +25,11 @@ impl ArraySpec {
     }
 }
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an owned array",
+    label = "not an `Array` or a `DeviceArray`",
+    note = "a factor that was made in a view cannot give its parts away; use its copying methods"
+)]
 pub trait Build: Sized {
     /// The number of axes, if the type fixes it.
     #[doc(hidden)]

@@ -69,6 +69,16 @@ impl DlpackTensor {
         self.gpu_ordinal("DlpackTensor::device")?.map_or_else(|| Ok(Device::cpu()), Device::cuda)
     }
 
+    /// Whether the producer forbids writing, so that the tensor can only be [viewed](Self::view).
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if it is of another major version of DLPack.
+    pub fn is_read_only(&self) -> Result<bool> {
+        self.description("DlpackTensor::is_read_only")?;
+        // SAFETY: in this version the struct has the field.
+        Ok(unsafe { (*self.0.as_ptr()).flags } & sys::DLPACK_FLAG_BITMASK_READ_ONLY != 0)
+    }
+
     /// A shared view of the elements. Unlike [`from_dlpack`](DeviceArray::from_dlpack), it also takes a tensor that is
     /// read-only or whose strides overlap, and an error leaves the tensor to be tried as another type.
     ///
@@ -134,9 +144,9 @@ impl DlpackTensor {
     ) -> Result<Strided<S>> {
         let (tensor, gpu) = (self.description(operation)?, self.gpu_ordinal(operation)?);
         // SAFETY: `from_raw` vouches for the fields, and a type is two bytes and a 16-bit integer.
-        let (flags, ndim, [code, bits], lanes) = unsafe {
+        let (ndim, [code, bits], lanes) = unsafe {
             let codes = (&raw const (*tensor).dtype).cast::<[u8; 2]>().read();
-            ((*self.0.as_ptr()).flags, (*tensor).ndim, codes, (*tensor).dtype.lanes)
+            ((*tensor).ndim, codes, (*tensor).dtype.lanes)
         };
         let wanted = data_type(operation, dtype)?;
         require!(
@@ -145,7 +155,7 @@ impl DlpackTensor {
             operation,
             "the elements are not {wanted}, but of type code {code} with {bits} bits and {lanes} lanes"
         );
-        let is_allowed = !S::IS_UNIQUE || flags & sys::DLPACK_FLAG_BITMASK_READ_ONLY == 0;
+        let is_allowed = !(S::IS_UNIQUE && self.is_read_only()?);
         require!(is_allowed, InvalidArgument, operation, "the tensor is read-only, so it can only be viewed");
         let found = usize::try_from(ndim).ok().filter(|&found| rank.is_none_or(|rank| rank == found));
         let Some(rank) = found else {

@@ -58,7 +58,8 @@ pub trait Operand: Read {
     type Dim: Dimension;
     /// [`OnHost`] or [`OnDevice`](crate::OnDevice).
     type Kind: Kind;
-    /// A new array of this one's kind: [`Array`] on the host, `DeviceArray` on a device.
+    /// A new array of this one's kind: [`Array`] on the host, `DeviceArray` on a device. Generic code knows the result of
+    /// an expression by another name, `<X::Kind as Kind>::Owned<A, D>`.
     type Owned<A: Element, D: Dimension>: OperandMut<Elem = A, Dim = D> + Build;
 
     /// The length of each axis.

@@ -20,7 +20,7 @@ use crate::types::error::{Result, require};
 const LARGEST_BLOCK: usize = 4096;
 
 /// The library that factors distributed matrices, and so the kind of device that holds them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Engine {
     /// ScaLAPACK, on CPUs.
@@ -71,7 +71,7 @@ impl Grid {
         (rows, cols): (usize, usize),
         block: usize,
     ) -> Result<Self> {
-        const OPERATION: &str = "Grid::new";
+        const OPERATION: &str = "making a Grid";
         require!(
             !communicator.test_inter(),
             InvalidArgument,

@@ -24,7 +24,7 @@ use crate::{DeviceArray, DeviceViewMut, Number, Triangle};
 /// A matrix whose square blocks are dealt over a [`Grid`], as ScaLAPACK's are.
 ///
 /// Each rank holds its blocks side by side as one [`local`](Self::local) array. Entry `(i, j)` of that is entry
-/// `(row_indices[i], col_indices[j])` of the whole. All methods that return a `Result` are collective.
+/// `(row_indices[i], column_indices[j])` of the whole. All methods that return a `Result` are collective.
 pub struct DistributedMatrix<A> {
     pub(super) grid: Grid,
     pub(super) shape: [usize; 2],
@@ -89,7 +89,7 @@ impl<A: Number> DistributedMatrix<A> {
     }
 
     /// The same for the columns.
-    pub fn col_indices(&self) -> Array1<usize> {
+    pub fn column_indices(&self) -> Array1<usize> {
         Array1::from_shape_fn(self.local.ncols(), |j| self.grid.shares()[1].global(j))
     }
 
@@ -138,7 +138,7 @@ impl<A: Number> DistributedMatrix<A> {
 
     /// Clears what lies outside a `triangle`. With `is_hermitian`, the diagonal's imaginary parts go too.
     pub(super) fn keep(&mut self, call: Call, triangle: Triangle, is_hermitian: bool) -> Result<()> {
-        let indices = [self.row_indices().insert_axis(Axis(1)), self.col_indices().insert_axis(Axis(0))];
+        let indices = [self.row_indices().insert_axis(Axis(1)), self.column_indices().insert_axis(Axis(0))];
         call.agree(keep(
             self.local.erased_mut(),
             indices.each_ref().map(Read::erased),

@@ -15,7 +15,7 @@ impl<A: Number> DistributedMatrix<A> {
         let own = try_collect(std::iter::repeat_n(0.0, self.shape[1])).and_then(|mut own| {
             if !self.local.is_empty() {
                 let peaks = self.local.lazy().abs().cast::<f64>().max_axis(Axis(0))?.to_host()?;
-                self.col_indices().into_iter().zip(peaks).for_each(|(j, peak)| own[j] = peak);
+                self.column_indices().into_iter().zip(peaks).for_each(|(j, peak)| own[j] = peak);
             }
             Ok(own)
         });
@@ -29,7 +29,7 @@ impl<A: Number> DistributedMatrix<A> {
 
     /// Multiplies each row, or each column, by the `factor` of its global index.
     pub(super) fn scale(&mut self, call: Call, axis: Axis, factor: impl Fn(usize) -> f64) -> Result<()> {
-        let indices: Array1<usize> = if axis == Axis(0) { self.row_indices() } else { self.col_indices() };
+        let indices: Array1<usize> = if axis == Axis(0) { self.row_indices() } else { self.column_indices() };
         let factors =
             indices.mapv(|index| A::from_complex64(factor(index).into())).insert_axis(Axis(1 - axis.0));
         call.agree(self.local.update(|entry| entry * &factors))

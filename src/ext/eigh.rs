@@ -110,7 +110,8 @@ pub trait EighExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
     ///
     /// # Errors
     /// Also [`Shape`](crate::Error::Shape) unless `B` broadcasts to the shape of `A`, and for a lone matrix
-    /// [`NotPositiveDefinite`](crate::Error::NotPositiveDefinite), with the pivot of `B`.
+    /// [`NotPositiveDefinite`](crate::Error::NotPositiveDefinite), with the pivot of `B`. It is
+    /// [`NotFinite`](crate::Error::NotFinite) also if the values are past the range of the type.
     ///
     /// ```
     /// # use {approx::assert_abs_diff_eq, ndarray::array, ndarray_accel::prelude::*};

@@ -18,7 +18,7 @@ use crate::linalg::cholesky::potrf;
 use crate::linalg::eigen::{Eigenpairs, eigh, generalized_eigh};
 use crate::linalg::spectrum::{Report, recompose};
 use crate::types::error::{Result, require};
-use crate::{Device, Failure, MatrixDim, Number, Op, Operand, Spectrum};
+use crate::{Device, Failure, FloatElement, MatrixDim, Number, Op, Operand, Spectrum};
 
 /// `A V = V diag(λ)`, from [`eigh_factor`](crate::EighExt::eigh_factor) and its kin.
 #[derive(Clone)]
@@ -82,7 +82,8 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
         Ok((self.values()?, self.vectors()?))
     }
 
-    /// `V diag(values) Vᴴ`. With a function of the eigenvalues, that is the same function of the matrix.
+    /// `V diag(values) Vᴴ`. With a function of the eigenvalues, that is the same function of the matrix. For a
+    /// generalized problem, it is that function of `B⁻¹ A`, times `B⁻¹`.
     ///
     /// The `values` broadcast to the shape of [`values`](Self::values). Real ones give a result that is exactly
     /// Hermitian.
@@ -98,7 +99,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// assert_abs_diff_eq!(root, array![[2.0, 1.0], [1.0, 2.0]], epsilon = 1e-14);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    pub fn recompose(&self, values: &(impl Operand<Elem: Number> + ?Sized)) -> Result<Like<X>> {
+    pub fn recompose(&self, values: &(impl Operand<Elem: FloatElement> + ?Sized)) -> Result<Like<X>> {
         self.decomposition.recompose(values.erased())
     }
 

@@ -24,8 +24,8 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     ///
     /// # Errors
     /// [`Shape`](crate::Error::Shape) unless it is square. [`InvalidArgument`](crate::Error::InvalidArgument) unless its
-    /// diagonal is real and positive. [`NotFinite`](crate::Error::NotFinite) for a lone matrix; in a batch, a NaN on the
-    /// diagonal marks one of the [`failures`](Self::failures).
+    /// diagonal is real and positive. [`NotFinite`](crate::Error::NotFinite), except for a member of a batch whose last
+    /// pivot is NaN, which is one of the [`failures`](Self::failures).
     ///
     /// ```
     /// # use {ndarray::array, ndarray_accel::prelude::*};
@@ -37,7 +37,11 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
         const OPERATION: &str = "from_l";
         square(OPERATION, &l.erased())?;
         Self::new(of_parts(Plan::new(OPERATION), Cholesky, l, 0, &|l| {
-            let is_positive = parts::has_positive_diagonal(l.into_matrix())?;
+            let (is_batch, l) = (l.rank() > 2, l.into_matrix());
+            if is_batch && !parts::is_finite_or_failed(l)? {
+                return Err(Error::NotFinite { operation: OPERATION });
+            }
+            let is_positive = parts::has_positive_diagonal(l)?;
             require!(is_positive, InvalidArgument, OPERATION, "the diagonal of l must be real and positive");
             Ok(Arrays::new())
         })?)

@@ -231,6 +231,17 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> PolarFactor<X> {
         self.parts.hermitian()
     }
 
+    /// `U` and `H`.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[-2.0]].polar_factor()?.into_parts()?, (array![[-1.0]], array![[2.0]]));
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn into_parts(self) -> Result<(Like<X>, Like<X>)> {
+        Ok((self.unitary()?, self.hermitian()?))
+    }
+
     /// The matrices of a batch that have failed. All their results are NaN.
     ///
     /// ```

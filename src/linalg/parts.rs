@@ -1,8 +1,9 @@
 //! Factors in LAPACK's storage: checking those that come from elsewhere, and passing between `τ` and `T`.
 //!
-//! A failed member of a batch is NaN, and must be able to come back. So only `is_finite` refuses a NaN.
+//! A failed member of a batch is NaN, and must be able to come back. So only the tests of finiteness refuse a NaN.
 
 use super::blas::scale;
+use super::cholesky::last_pivots;
 use super::entrywise::Arg::{Col, Of, Row, Scalar};
 use super::entrywise::{Arg, reduced_to, total};
 use super::pieces;
@@ -24,6 +25,16 @@ fn none<const N: usize>(args: [Arg; N], is_bad: impl for<'b> Fn([Value<'b>; N]) 
 pub(crate) fn is_finite(a: MatRef, superdiagonals: usize) -> Result<bool> {
     none([Of(a), Row, Col, Scalar(superdiagonals as f64)], |[entry, i, j, reach]| {
         (j.re - i.re).lt(reach.re + 1.0) & (entry.is_nan().re | entry.is_infinite().re)
+    })
+}
+
+/// Whether each Cholesky factor of a batch is finite, or else has the NaN that a failure leaves in its last pivot.
+pub(crate) fn is_finite_or_failed(l: MatRef) -> Result<bool> {
+    if l.is_empty() {
+        return Ok(true);
+    }
+    none([Of(l), Of(last_pivots(l)), Row, Col], |[entry, last, i, j]| {
+        j.re.lt(i.re + 1.0) & (entry.is_finite().re | last.real_part().is_nan().re).eq(0.0)
     })
 }
 

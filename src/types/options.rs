@@ -189,7 +189,7 @@ mod from_ndarray_linalg {
 }
 
 /// The eigenvalues that are wanted. They are compared with their signs, so the largest are the most positive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Spectrum {
     /// This many from the top.

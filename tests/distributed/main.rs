@@ -66,7 +66,7 @@ fn the_layout_is_block_cyclic() {
     on_ranks(4, |world| {
         let (grid, rank) = (Grid::with_layout(world, engine(), (2, 2), 2).unwrap(), world.rank() as usize);
         let mut a = DistributedMatrix::<f64>::zeros((7, 5), &grid).unwrap();
-        let (rows, cols) = (a.row_indices(), a.col_indices());
+        let (rows, cols) = (a.row_indices(), a.column_indices());
         assert_eq!(rows, [array![0, 1, 4, 5], array![2, 3, 6]][rank / 2]);
         assert_eq!(cols, [array![0, 1, 4], array![2, 3]][rank % 2]);
         let entries = (rows.lazy().insert_axis(Axis(1)) * 10 + &cols).cast::<f64>();

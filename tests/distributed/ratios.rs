@@ -11,7 +11,7 @@ fn exchanges<A: Scalar>(world: &SimpleCommunicator, grid: &Grid) {
         let a = narrow::<A>(&source.uniform(shape));
         let (placed, is_root) = (place::<Host, _, _>(&a, layout), world.rank() as usize == root);
         let scattered = DistributedMatrix::scatter(is_root.then(|| placed.view()), grid).unwrap();
-        let (rows, cols) = (scattered.row_indices().to_vec(), scattered.col_indices().to_vec());
+        let (rows, cols) = (scattered.row_indices().to_vec(), scattered.column_indices().to_vec());
         assert_eq!(scattered.local().to_host().unwrap(), a.select(Axis(0), &rows).select(Axis(1), &cols));
         assert_eq!(scattered.gather(0).unwrap(), (world.rank() == 0).then_some(a));
     });

@@ -328,6 +328,11 @@ fn refusals() {
         a.generalized_eigh_factor(&Array2::ones((3, 3))),
         Err(Error::NotPositiveDefinite { index: 1, .. })
     ));
+    for n in [2, 40] {
+        let endless =
+            Array2::from_diag(&Array1::from_shape_fn(n, |i| if i == 1 { f64::INFINITY } else { 1.0 }));
+        assert!(matches!(Array2::eye(n).generalized_eigh_factor(&endless), Err(Error::NotFinite { .. })));
+    }
     let factor = many.generalized_eigh_factor(&many).unwrap();
     assert!(
         factor

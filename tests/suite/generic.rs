@@ -44,6 +44,20 @@ fn one_function_serves_every_precision_and_both_kinds_of_array() {
 }
 
 #[test]
+fn generic_code_takes_functions_of_a_matrix() {
+    fn root<A: Number>(a: DeviceView<A, Ix2>) -> Result<DeviceArray<A, Ix2>> {
+        let factor = a.eigh_factor()?;
+        factor.recompose(&factor.values()?.lazy().sqrt().eval()?)
+    }
+    let a = array![[5.0, 4.0], [4.0, 5.0]].to_device(&device()).unwrap();
+    approx::assert_abs_diff_eq!(
+        root(a.view()).unwrap().to_host().unwrap(),
+        array![[2.0, 1.0], [1.0, 2.0]],
+        epsilon = 1e-14
+    );
+}
+
+#[test]
 fn generic_operands_know_their_shape() {
     fn sizes<A>(a: &impl MatrixOperand<A>) -> (Vec<usize>, usize, usize, usize) {
         (a.shape().to_vec(), a.ndim(), a.nrows(), a.ncols())

@@ -98,6 +98,8 @@ fn bad_parts_are_refused() {
     }
     for refused in [
         CholeskyFactor::from_l(array![[1.0, 0.0], [f64::NAN, 1.0]]).map(drop),
+        CholeskyFactor::from_l(array![[[1.0, 0.0], [f64::NAN, 1.0]]]).map(drop),
+        CholeskyFactor::from_l(array![[[f64::INFINITY, 0.0], [1.0, 1.0]]]).map(drop),
         LuFactor::from_parts(array![[1.0, f64::INFINITY], [0.0, 1.0]], &array![0, 1]).map(drop),
         QrFactor::from_parts(qr.view(), &array![1.6, f64::NAN]).map(drop),
     ] {

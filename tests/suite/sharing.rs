@@ -125,6 +125,10 @@ fn a_refusal_leaks_nothing() {
 #[test]
 fn what_cannot_be_written_can_be_viewed() {
     let (windows, _) = produce(&[3, 3], &[1, 1], with!(flags = DLPACK_FLAG_BITMASK_READ_ONLY));
+    assert_eq!(
+        [&windows, &produce(&[3, 3], &[], |_| ()).0].map(|tensor| tensor.is_read_only()),
+        [Ok(true), Ok(false)]
+    );
     let windows = windows.view::<f64, Ix2>().unwrap();
     assert_eq!(windows.matmul(&array![1.0, 1.0, 1.0]).unwrap().to_host().unwrap(), array![3.0, 6.0, 9.0]);
     assert_eq!(windows.to_host().unwrap(), array![[0.0, 1.0, 2.0], [1.0, 2.0, 3.0], [2.0, 3.0, 4.0]]);

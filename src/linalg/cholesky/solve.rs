@@ -39,7 +39,7 @@ pub(crate) fn clear_above(l: MatMut) -> Result<()> {
     update(l, [Of(last.view()), Row, Col], entry_of_l)
 }
 
-fn last_pivots(l: MatRef) -> MatRef {
+pub(crate) fn last_pivots(l: MatRef) -> MatRef {
     l.block(l.rows() - 1.., l.rows() - 1..)
 }
 

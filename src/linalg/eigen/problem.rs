@@ -3,8 +3,11 @@
 use super::band::{self, BandFactors};
 use super::{diamonds, divide};
 use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, ONE};
+use crate::formula::Reduction;
 use crate::linalg::blas::hermitian::expand_in_place;
 use crate::linalg::blas::trsm;
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::{reduced_to, update};
 use crate::linalg::progress::Stages;
 use crate::linalg::solve::Unitary;
 use crate::linalg::spectrum::{Report, choose_signs, fill_in, is_hopeless, normalize};
@@ -39,7 +42,15 @@ fn solve(
     l: Option<MatRef>,
 ) -> Result<()> {
     let (n, backend) = (a.rows(), a.backend());
-    let peaks = normalize(a.view_mut(), true)?;
+    let mut peaks = normalize(a.view_mut(), true)?;
+    if let Some(l) = l {
+        // An infinite pivot of `B` passes for positive, and leaves only zeros in `a`.
+        let largest =
+            reduced_to((1, 1), Reduction::Max, [Of(l.diagonal())], |[pivot]| pivot.modulus().into())?;
+        update(peaks.view_mut(), [Of(largest.view())], |peak, [pivot]| {
+            pivot.is_finite().select(peak, pivot)
+        })?;
+    }
     // A row-major Hermitian matrix is the column-major one of its conjugate, and so are its eigenvectors.
     let is_transposed = !a.is_column_major();
     if is_transposed || n > BANDWIDTH {
