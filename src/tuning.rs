@@ -177,8 +177,11 @@ pub(crate) mod cpu {
     pub const TINY_ORDER: usize = 28;
     /// With more multiplications than this, one product or solve fills vectors by itself, and moving it into lanes is a loss.
     pub const TINY_PRODUCTS: usize = 400;
-    /// The entries of such matrices that go through an algorithm together. A few operands of this size stay in cache.
-    pub const TINY_CHUNK_ENTRIES: usize = 32_768;
+    /// How many such matrices go through an algorithm together. A few operands of that size stay in cache, and a batch
+    /// that repays a second thread has a second chunk. Each still fills several vectors.
+    pub fn tiny_chunk(order: usize) -> usize {
+        (32_768 / order.pow(2)).min(131_072 / order.pow(3)).max(56)
+    }
 
     /// The elements in a block of a fused pass: enough to repay choosing each operation, with its registers in L1.
     pub const FUSED_BLOCK: usize = 512;

@@ -384,7 +384,7 @@ impl Scheduling for Cpu {
     }
 
     fn batch_chunk(&self, side: usize) -> usize {
-        if side <= tuning::TINY_ORDER { tuning::TINY_CHUNK_ENTRIES / side.max(1).pow(2) } else { 1 }
+        if side <= tuning::TINY_ORDER { tuning::tiny_chunk(side.max(1)) } else { 1 }
     }
 
     fn tiling(&self, _dtype: DType, order: usize, _count: usize) -> Tiling {
