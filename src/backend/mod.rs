@@ -33,12 +33,13 @@ use tasks::Task;
 pub(crate) use tasks::{Part, Priority, Tasks, Tiled, Tiling};
 use traits::{Auxiliary, Blas, Elementwise, GpuInfo, Memory, Panels, Scheduling, StripWork};
 pub(crate) use traits::{Backend, LeafSizes};
+pub use view::layout::Layout;
+pub(crate) use view::layout::common_shape;
 pub(crate) use view::mask::Mask;
 pub(crate) use view::matrix::{MatMut, MatRef, Matrix, Workspace};
 pub(crate) use view::storage::Location;
 pub use view::storage::{Access, Borrowed, Buffer, Shared, Unique, Writable};
-pub(crate) use view::strided::common_shape;
-pub use view::strided::{Layout, Strided, View, ViewMut};
+pub use view::strided::{Strided, View, ViewMut};
 pub(crate) use view::workspace::ReadOnlyCopy;
 
 /// A scalar of any of the four precisions, held exactly.

@@ -103,3 +103,15 @@ impl LeftProduct {
         if self.side == Side::Left { c } else { c.adjoint() }
     }
 }
+
+/// A relative `cutoff` for singular values must be a fraction.
+pub(crate) fn check_cutoff(operation: &'static str, cutoff: Option<f64>) -> Result<()> {
+    let allowed = cutoff.is_none_or(|cutoff| (0.0..1.0).contains(&cutoff));
+    require!(
+        allowed,
+        InvalidArgument,
+        operation,
+        "the cutoff is {cutoff:?}, but must be at least 0 and below 1"
+    );
+    Ok(())
+}

@@ -141,10 +141,6 @@ impl<A: Number> DistributedMatrix<A> {
         Ok(DistributedEigh { values, vectors })
     }
 
-    fn sizes(&self) -> [usize; 4] {
-        [self.shape[0], self.shape[1], 0, 0]
-    }
-
     fn require_square(&self, call: Call) -> Result<()> {
         require!(
             self.shape[0] == self.shape[1],

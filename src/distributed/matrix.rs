@@ -99,7 +99,12 @@ impl<A: Number> DistributedMatrix<A> {
     }
 
     pub(super) fn begin(&self, operation: &'static str) -> Result<Call<'_>> {
-        self.grid.begin(operation, A::DTYPE, [self.shape[0], self.shape[1], 0, 0])
+        self.grid.begin(operation, A::DTYPE, self.sizes())
+    }
+
+    /// What the ranks must agree on, in a call on this matrix alone.
+    pub(super) fn sizes(&self) -> [usize; 4] {
+        [self.shape[0], self.shape[1], 0, 0]
     }
 
     pub(super) fn allocate(call: Call, shape: [usize; 2], grid: &Grid) -> Result<Self> {

@@ -5,8 +5,8 @@ use crate::{EighFactor, Element, MatrixDim, Number, Operand, OperandMut, Result,
 
 /// Eigenvalues and eigenvectors of a real symmetric or complex Hermitian matrix, or of a batch of them.
 ///
-/// Only the lower triangle counts, and only the real part of its diagonal. The values are real, and ascend. Each is
-/// accurate to a few roundoffs of the largest in modulus, and the vectors are orthonormal however close the values are.
+/// Only the lower triangle counts, and only the real part of its diagonal. The values are real, and ascend. Their
+/// [errors](crate::guide::accuracy) are relative to the largest in modulus, and the vectors are orthonormal however close the values are.
 ///
 /// In a batch, a matrix that fails does not fail the call: its results are NaN. Where there is a factor,
 /// [`failures`](EighFactor::failures) names it.

@@ -2,7 +2,7 @@
 
 use crate::array::Build;
 use crate::backend::{BadPivot, Mask, ONE, View, ViewMut};
-use crate::dispatch::shapes::{last_two_axes, products, shape_of, square};
+use crate::dispatch::shapes::{check_cutoff, last_two_axes, products, shape_of, square};
 use crate::dispatch::streaming::Fit;
 use crate::dispatch::{Output, batch_shape, over_batch, run_on_batches};
 use crate::factor::{Rhs, Solutions, find_failures};
@@ -173,13 +173,7 @@ fn lstsq_with_cutoff<T: Build>(a: View, b: View, cutoff: Option<f64>) -> Result<
         "the receiver has shape {:?}, but must be one matrix",
         a.shape()
     );
-    let allowed = cutoff.is_none_or(|cutoff| (0.0..1.0).contains(&cutoff));
-    require!(
-        allowed,
-        InvalidArgument,
-        operation,
-        "the cutoff is {cutoff:?}, but must be at least 0 and below 1"
-    );
+    check_cutoff(operation, cutoff)?;
     let ([m, n], mut found) = (shape_of(&a, Op::NoTrans), (0, Vec::new()));
     let b = Rhs::of_one_matrix(operation, b, m)?;
     let solution = b.solutions(n, |x| {

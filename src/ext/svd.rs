@@ -10,7 +10,7 @@ use crate::{Element, Error, MatrixDim, Number, Operand, PolarFactor, Result, Svd
 
 /// Singular values and what is built on them, for a matrix of any shape and rank, or a batch of them.
 ///
-/// The values are real, and descend. Each is accurate to a few roundoffs of the largest, and the vectors are
+/// The values are real, and descend. Their [errors](crate::guide::accuracy) are relative to the largest, and the vectors are
 /// orthonormal at any rank.
 ///
 /// In a batch, a matrix that fails does not fail the call: its results are NaN. Where there is a factor,

@@ -1,10 +1,9 @@
 //! The factor object of a Hermitian eigenproblem.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::spectrum::Values;
+use super::spectrum::{Values, spectral_factors};
 use super::stored::OwnedBuffer;
 use super::{Like, Plan, RealVectors};
 use crate::array::Build;
@@ -18,33 +17,16 @@ use crate::linalg::cholesky::potrf;
 use crate::linalg::eigen::{Eigenpairs, eigh, generalized_eigh};
 use crate::linalg::spectrum::{Report, recompose};
 use crate::types::error::{Result, require};
-use crate::{Device, Failure, FloatElement, MatrixDim, Number, Op, Operand, Spectrum};
+use crate::{Failure, FloatElement, MatrixDim, Number, Op, Operand, Spectrum};
 
 /// `A V = V diag(λ)`, from [`eigh_factor`](crate::EighExt::eigh_factor) and its kin.
 #[derive(Clone)]
 pub struct EighFactor<X> {
-    decomposition: Decomposition,
+    parts: Decomposition,
     kind: PhantomData<fn() -> X>,
 }
 
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
-    pub(crate) fn new(decomposition: Decomposition) -> Self {
-        Self { decomposition, kind: PhantomData }
-    }
-
-    /// Where the factor lives, and so where its methods run.
-    pub fn device(&self) -> Device {
-        Device::of(self.decomposition.values.columns().backend())
-    }
-
-    /// A copy of the factor on `device`. It gives out the same kind of array as this one.
-    ///
-    /// # Errors
-    /// [`OutOfMemory`](crate::Error::OutOfMemory) if it does not fit.
-    pub fn to_device(&self, device: &Device) -> Result<Self> {
-        self.decomposition.copy_on(device.backend()).map(Self::new)
-    }
-
     /// The eigenvalues, in ascending order.
     ///
     /// ```
@@ -54,7 +36,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn values(&self) -> Result<RealVectors<X>> {
-        self.decomposition.values.to_array()
+        self.parts.values.to_array()
     }
 
     /// The eigenvectors, with a column for each value. In each, the entry of largest modulus is real and positive.
@@ -67,7 +49,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn vectors(&self) -> Result<Like<X>> {
-        self.decomposition.values.copy_of("vectors", self.decomposition.vectors.0.view())
+        self.parts.values.copy_of("vectors", self.parts.vectors.0.view())
     }
 
     /// The values and the vectors.
@@ -100,7 +82,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn recompose(&self, values: &(impl Operand<Elem: FloatElement> + ?Sized)) -> Result<Like<X>> {
-        self.decomposition.recompose(values.erased())
+        self.parts.recompose(values.erased())
     }
 
     /// The matrices of a batch that have failed. All their results are NaN.
@@ -111,15 +93,11 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> EighFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn failures(&self) -> Result<&[Failure]> {
-        self.decomposition.values.failures()
+        self.parts.values.failures()
     }
 }
 
-impl<X> fmt::Debug for EighFactor<X> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.decomposition.values.describe("EighFactor", f)
-    }
-}
+spectral_factors!(Decomposition: EighFactor);
 
 /// What is asked of some matrices.
 #[derive(Clone)]

@@ -14,7 +14,38 @@ use crate::linalg::spectrum::{Status, out_of_unit};
 use crate::types::element::HasDType;
 use crate::{Error, Failure, Op, Result};
 
-/// The values of each matrix, and how it has fared. They stay on the device that made them.
+/// What the factor objects have in common whose field `parts` is of this type, which has [`Values`] and can `copy_on`.
+macro_rules! spectral_factors {
+    ($parts:ty: $($factor:ident),+) => {$(
+        impl<X: Operand<Elem: Number, Dim: MatrixDim>> $factor<X> {
+            pub(crate) fn new(parts: $parts) -> Self {
+                Self { parts, kind: PhantomData }
+            }
+
+            /// Where the factor lives, and so where its methods run.
+            pub fn device(&self) -> crate::Device {
+                crate::Device::of(self.parts.values.columns().backend())
+            }
+
+            /// A copy of the factor on `device`. It gives out the same kind of array as this one.
+            ///
+            /// # Errors
+            /// [`OutOfMemory`](crate::Error::OutOfMemory) if it does not fit.
+            pub fn to_device(&self, device: &crate::Device) -> Result<Self> {
+                self.parts.copy_on(device.backend()).map(Self::new)
+            }
+        }
+
+        impl<X> std::fmt::Debug for $factor<X> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.parts.values.describe(stringify!($factor), f)
+            }
+        }
+    )+};
+}
+pub(super) use spectral_factors;
+
+/// The values of each matrix, and whether it has failed. They stay on the device that made them.
 #[derive(Clone)]
 pub(crate) struct Values {
     operation: &'static str,

@@ -1,19 +1,18 @@
 //! The factor objects of the SVD and of the polar decomposition.
 
-use std::fmt;
 use std::marker::PhantomData;
 
-use super::spectrum::Values;
+use super::spectrum::{Values, spectral_factors};
 use super::stored::OwnedBuffer;
 use super::{Each, Like, Plan, RealVectors};
 use crate::array::{Build, per_matrix};
 use crate::backend::{Backend, Mask, MatMut, MatRef, View};
-use crate::dispatch::shapes::{last_two_axes, shape_of};
+use crate::dispatch::shapes::{check_cutoff, last_two_axes, shape_of};
 use crate::dispatch::{Factoring, Output, batch_shape, choose_backend, run_on_batches, with_cpu_fallback};
 use crate::linalg::spectrum::{Report, apply_unit, compose, recompose};
 use crate::linalg::svd;
 use crate::types::error::{Result, require};
-use crate::{Device, Element, Failure, MatrixDim, Number, Op, Operand};
+use crate::{Element, Failure, MatrixDim, Number, Op, Operand};
 
 /// `A = U diag(σ) Vᴴ`, from [`svd_factor`](crate::SvdExt::svd_factor) or
 /// [`truncated_svd_factor`](crate::SvdExt::truncated_svd_factor). What follows from a truncated one is that of its
@@ -31,23 +30,6 @@ pub struct SvdFactor<X> {
 }
 
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> SvdFactor<X> {
-    pub(crate) fn new(parts: Svd) -> Self {
-        Self { parts, kind: PhantomData }
-    }
-
-    /// Where the factor lives, and so where its methods run.
-    pub fn device(&self) -> Device {
-        Device::of(self.parts.values.columns().backend())
-    }
-
-    /// A copy of the factor on `device`. It gives out the same kind of array as this one.
-    ///
-    /// # Errors
-    /// [`OutOfMemory`](crate::Error::OutOfMemory) if it does not fit.
-    pub fn to_device(&self, device: &Device) -> Result<Self> {
-        self.parts.copy_on(device.backend()).map(Self::new)
-    }
-
     /// The singular values, in descending order.
     ///
     /// ```
@@ -190,23 +172,6 @@ pub struct PolarFactor<X> {
 }
 
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> PolarFactor<X> {
-    pub(crate) fn new(parts: Svd) -> Self {
-        Self { parts, kind: PhantomData }
-    }
-
-    /// Where the factor lives, and so where its methods run.
-    pub fn device(&self) -> Device {
-        Device::of(self.parts.values.columns().backend())
-    }
-
-    /// A copy of the factor on `device`. It gives out the same kind of array as this one.
-    ///
-    /// # Errors
-    /// [`OutOfMemory`](crate::Error::OutOfMemory) if it does not fit.
-    pub fn to_device(&self, device: &Device) -> Result<Self> {
-        self.parts.copy_on(device.backend()).map(Self::new)
-    }
-
     /// `U`: the nearest matrix to `A` whose columns are orthonormal, or whose rows are if it is wide. It is one of many
     /// if the rank is short, and it may be a reflection.
     ///
@@ -254,17 +219,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> PolarFactor<X> {
     }
 }
 
-impl<X> fmt::Debug for SvdFactor<X> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.parts.values.describe("SvdFactor", f)
-    }
-}
-
-impl<X> fmt::Debug for PolarFactor<X> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.parts.values.describe("PolarFactor", f)
-    }
-}
+spectral_factors!(Svd: SvdFactor, PolarFactor);
 
 /// A decomposition with its types erased.
 #[derive(Clone)]
@@ -315,13 +270,7 @@ impl Svd {
     }
 
     fn cutoff(&self, operation: &'static str, cutoff: Option<f64>) -> Result<f64> {
-        let allowed = cutoff.is_none_or(|cutoff| (0.0..1.0).contains(&cutoff));
-        require!(
-            allowed,
-            InvalidArgument,
-            operation,
-            "the cutoff is {cutoff:?}, but must be at least 0 and below 1"
-        );
+        check_cutoff(operation, cutoff)?;
         Ok(cutoff.unwrap_or_else(|| svd::default_cutoff(self.u.0.dtype(), self.shape())))
     }
 

@@ -92,7 +92,6 @@ pub(crate) struct TiledLu {
 
 impl Factorization for TiledLu {
     type Factors<'a> = TiledLuFactors<'a>;
-    /// The side of a tile.
     const FACTORING: Factoring = Factoring::Lu;
     const NEEDS_SQUARE: bool = true;
 
@@ -125,7 +124,6 @@ pub(crate) struct ToBand {
 
 impl Factorization for ToBand {
     type Factors<'a> = BandFactors<'a>;
-    /// The bandwidth.
     const FACTORING: Factoring = Factoring::Qr;
     const NEEDS_SQUARE: bool = true;
 

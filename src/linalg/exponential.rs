@@ -9,7 +9,7 @@ use super::entrywise::Arg::{Col, Of, Row, Scalar};
 use super::entrywise::{map, reduced_to, total, update};
 use super::lu::{LuFactors, getrf};
 use super::solve::Solve;
-use super::spectrum::is_hopeless;
+use super::spectrum::is_lone_and_not_finite;
 use crate::backend::fused::{Term, Unary};
 use crate::backend::{MatMut, MatRef, ONE, Pivoting, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
@@ -24,7 +24,7 @@ const REACH: f64 = 0.950_417_899_616_293_2;
 /// A member that is not finite gets NaN. If it is the only one, nothing is written, and the result is false.
 pub(crate) fn expm(result: MatMut, a: MatRef) -> Result<bool> {
     let counts = halvings(a)?;
-    if is_hopeless(counts.view())? {
+    if is_lone_and_not_finite(counts.view())? {
         return Ok(false);
     }
     let mut x = a.column_major_workspace(a.rows(), a.cols())?;

@@ -14,7 +14,10 @@ use crate::backend::{Mask, MatMut, MatRef, ZERO};
 use crate::formula::{Reduction, Value};
 
 /// Whether `is_bad` holds for no entry. The first argument is a matrix.
-fn none<const N: usize>(args: [Arg; N], is_bad: impl for<'b> Fn([Value<'b>; N]) -> Var<'b>) -> Result<bool> {
+fn holds_nowhere<const N: usize>(
+    args: [Arg; N],
+    is_bad: impl for<'b> Fn([Value<'b>; N]) -> Var<'b>,
+) -> Result<bool> {
     match args[0] {
         Of(first) if first.is_empty() => Ok(true),
         _ => total(Reduction::Any, args, |values| is_bad(values).into()).map(|any: bool| !any),
@@ -23,7 +26,7 @@ fn none<const N: usize>(args: [Arg; N], is_bad: impl for<'b> Fn([Value<'b>; N]) 
 
 /// Of the entries that are no more than `superdiagonals` above the diagonal.
 pub(crate) fn is_finite(a: MatRef, superdiagonals: usize) -> Result<bool> {
-    none([Of(a), Row, Col, Scalar(superdiagonals as f64)], |[entry, i, j, reach]| {
+    holds_nowhere([Of(a), Row, Col, Scalar(superdiagonals as f64)], |[entry, i, j, reach]| {
         (j.re - i.re).lt(reach.re + 1.0) & (entry.is_nan().re | entry.is_infinite().re)
     })
 }
@@ -33,20 +36,20 @@ pub(crate) fn is_finite_or_failed(l: MatRef) -> Result<bool> {
     if l.is_empty() {
         return Ok(true);
     }
-    none([Of(l), Of(last_pivots(l)), Row, Col], |[entry, last, i, j]| {
+    holds_nowhere([Of(l), Of(last_pivots(l)), Row, Col], |[entry, last, i, j]| {
         j.re.lt(i.re + 1.0) & (entry.is_finite().re | last.real_part().is_nan().re).eq(0.0)
     })
 }
 
 pub(crate) fn has_positive_diagonal(l: MatRef) -> Result<bool> {
-    none([Of(l.diagonal())], |[pivot]| {
+    holds_nowhere([Of(l.diagonal())], |[pivot]| {
         pivot.re.lt(0.0) | pivot.re.eq(0.0) | pivot.imaginary_part().modulus().gt(0.0)
     })
 }
 
 /// Whether each row is exchanged with itself or with a later one of these `rows`.
 pub(crate) fn are_exchanges(pivots: MatRef, rows: usize) -> Result<bool> {
-    none([Of(pivots), Row, Scalar(rows as f64)], |[partner, row, rows]| {
+    holds_nowhere([Of(pivots), Row, Scalar(rows as f64)], |[partner, row, rows]| {
         partner.widened().re.lt(row.re) | partner.widened().re.gt(rows.re - 1.0)
     })
 }
@@ -60,10 +63,13 @@ pub(crate) fn are_reflectors(qr: MatRef, tau: MatRef) -> Result<bool> {
     let below = reduced_to((1, tau.rows()), Reduction::Sum, vectors, |[entry, i, j]| {
         i.re.gt(j.re).select(entry.widened().norm_sqr().re, 0.0).into()
     })?;
-    none([Of(tau.t()), Of(below.view()), Scalar(qr.dtype().epsilon().cbrt())], |[tau, below, tolerance]| {
-        let tau = tau.widened();
-        Value::from(tau.norm_sqr().re * (below.re + 1.0) - tau.re * 2.0).modulus().gt(tolerance.re)
-    })
+    holds_nowhere(
+        [Of(tau.t()), Of(below.view()), Scalar(qr.dtype().epsilon().cbrt())],
+        |[tau, below, tolerance]| {
+            let tau = tau.widened();
+            Value::from(tau.norm_sqr().re * (below.re + 1.0) - tau.re * 2.0).modulus().gt(tolerance.re)
+        },
+    )
 }
 
 /// The blocked `T` of the reflectors in `qr`.

@@ -54,7 +54,7 @@ pub(super) fn normalize(a: MatMut, is_hermitian: bool) -> Result<Workspace> {
 }
 
 /// Whether there is just one member, and it is not finite. Its caller should not have to wait for a whole reduction.
-pub(super) fn is_hopeless(peaks: MatRef) -> Result<bool> {
+pub(super) fn is_lone_and_not_finite(peaks: MatRef) -> Result<bool> {
     Ok(peaks.batch_size() == 1 && !peaks.to_vec::<f64>()?[0].is_finite())
 }
 

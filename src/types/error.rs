@@ -153,8 +153,7 @@ pub struct Failure {
     /// Its place in the batch, counted with the last batch axis running fastest.
     pub matrix: usize,
     /// [`Error::NotPositiveDefinite`] or [`Error::Singular`], with the index of the pivot. For an eigenproblem, an SVD or a
-    /// polar decomposition also
-    /// [`Error::NotFinite`] or [`Error::NotConverged`].
+    /// polar decomposition also [`Error::NotFinite`] or [`Error::NotConverged`].
     pub error: Error,
 }
 

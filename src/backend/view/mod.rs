@@ -1,5 +1,6 @@
 //! Views of memory on any backend. They carry their element type as a value, and know where they live.
 
+pub(super) mod layout;
 pub(super) mod loop_nest;
 pub(super) mod mask;
 pub(super) mod matrix;

@@ -121,8 +121,8 @@ impl Buffer {
         Ok(Self { start, origin: Origin::Allocated { backend: &CPU, bytes, is_counted: false } })
     }
 
-    /// Whether it has come from [`on_host`](Self::on_host).
-    pub(super) fn is_on_host(&self) -> bool {
+    /// Whether it has come from [`on_host`](Self::on_host), and so is outside the CPU's limit.
+    pub(super) fn is_uncounted(&self) -> bool {
         matches!(self.origin, Origin::Allocated { is_counted: false, .. })
     }
 

@@ -32,10 +32,10 @@ const ADJOINT: c_int = 2;
 
 type Handle = *mut c_void;
 
-/// `ncclUniqueId`.
+/// What the ranks find each other by, when they make an NCCL communicator.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Meeting([u8; 128]);
+struct NcclUniqueId([u8; 128]);
 
 /// Something that the library has made, and the name of the function that destroys it.
 struct Owned {
@@ -84,14 +84,14 @@ pub(in crate::distributed) struct CusolverMp {
 
 impl CusolverMp {
     pub fn start(call: Call, [rows, cols]: [usize; 2], gpu: Device) -> Result<Self> {
-        let (library, solver, mut meeting) = call.agree(load(&gpu))?;
+        let (library, solver, mut unique_id) = call.agree(load(&gpu))?;
         let (size, rank) = (call.communicator.size(), call.communicator.rank());
-        call.communicator.process_at_rank(0).broadcast_into(&mut meeting.0);
+        call.communicator.process_at_rank(0).broadcast_into(&mut unique_id.0);
         // SAFETY: these are the signatures of nccl.h and cusolverMp.h, and `load` has made the GPU's context current.
         unsafe {
             let communicator =
                 Owned::new(library, ["ncclCommInitRank", "ncclCommDestroy"], |create, communicator| {
-                    call!(create, communicator, size, meeting, rank)
+                    call!(create, communicator, size, unique_id, rank)
                 });
             let communicator = call.agree(communicator.map_err(|error| Error::Unavailable {
                 library: "cuSOLVERMp",
@@ -183,14 +183,14 @@ impl CusolverMp {
 }
 
 /// All that one rank can do alone. It finds every routine now, so that no rank can lack one in the middle of a call.
-fn load(gpu: &Device) -> Result<(Library, Owned, Meeting)> {
+fn load(gpu: &Device) -> Result<(Library, Owned, NcclUniqueId)> {
     let library = Library::open("cuSOLVERMp", ADVICE, &["libcusolverMp.so.0"])?;
     ROUTINES
         .iter()
         .chain(&["ncclCommInitRank", "cusolverMpCreateDeviceGrid"])
         .try_for_each(|name| library.function(name).map(drop))?;
     let (stream, ordinal) = (gpu.cuda_stream()?, gpu.backend().ordinal().unwrap_or(0) as c_int);
-    let (mut version, mut meeting) = (0, Meeting([0; 128]));
+    let (mut version, mut unique_id) = (0, NcclUniqueId([0; 128]));
     // SAFETY: these are the signatures of cusolverMp.h and nccl.h. The stream's context is current, and both last.
     unsafe {
         let solver = Owned::new(library, ["cusolverMpCreate", "cusolverMpDestroy"], |create, solver| {
@@ -206,8 +206,8 @@ fn load(gpu: &Device) -> Result<(Library, Owned, Meeting)> {
                 reason: format!("version {version} is too old. {ADVICE}"),
             });
         }
-        check("ncclGetUniqueId", call!(library.function("ncclGetUniqueId")?, &raw mut meeting))?;
-        Ok((library, solver, meeting))
+        check("ncclGetUniqueId", call!(library.function("ncclGetUniqueId")?, &raw mut unique_id))?;
+        Ok((library, solver, unique_id))
     }
 }
 

@@ -19,10 +19,10 @@ pub(crate) fn eigh(mut values: MatMut, mut vectors: MatMut, first: usize, tridia
     let (n, backend, real) = (tridiagonal.rows(), tridiagonal.backend(), vectors.dtype().part());
     let leaf = n.div_ceil(n.div_ceil(BANDWIDTH).next_power_of_two());
     let (mut known, leaves) = solve_leaves(tridiagonal, leaf)?;
-    // A leaf that has not converged must not upset the merges, so its NaNs wait aside.
-    let doubts = reduced_to((1, 1), Reduction::Max, [Of(known.view().col_range(..1))], |[value]| value)?;
-    update(known.view_mut(), [Of(doubts.view())], |entry, [doubt]| {
-        doubt.is_nan().select(entry.constant(0.0), entry)
+    // A leaf that has not converged must not upset the merges, so its member is merged as zeros, and made NaN again after.
+    let leaf_maxima = reduced_to((1, 1), Reduction::Max, [Of(known.view().col_range(..1))], |[value]| value)?;
+    update(known.view_mut(), [Of(leaf_maxima.view())], |entry, [maximum]| {
+        maximum.is_nan().select(entry.constant(0.0), entry)
     })?;
 
     let mut levels = Vec::new();
@@ -48,8 +48,8 @@ pub(crate) fn eigh(mut values: MatMut, mut vectors: MatMut, first: usize, tridia
         std::mem::swap(&mut known, &mut merged);
         levels.push(level);
     }
-    map(values.view_mut(), [Of(known.view().col_range(..1)), Of(doubts.view())], |[value, doubt]| {
-        doubt.is_nan().select(doubt, value)
+    map(values.view_mut(), [Of(known.view().col_range(..1)), Of(leaf_maxima.view())], |[value, maximum]| {
+        maximum.is_nan().select(maximum, value)
     })?;
     if vectors.is_empty() {
         return Ok(());

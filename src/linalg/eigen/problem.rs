@@ -10,7 +10,7 @@ use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::{reduced_to, update};
 use crate::linalg::progress::Stages;
 use crate::linalg::solve::Unitary;
-use crate::linalg::spectrum::{Report, choose_signs, fill_in, is_hopeless, normalize};
+use crate::linalg::spectrum::{Report, choose_signs, fill_in, is_lone_and_not_finite, normalize};
 use crate::types::element::HasDType;
 use crate::{Op, Result};
 
@@ -62,7 +62,7 @@ fn solve(
     if n <= BANDWIDTH {
         backend.small_eigh(all_values.view_mut(), a.view_mut(), !vectors.is_empty())?;
         vectors.assign(Mask::ALL, a.view().col_range(first..first + vectors.cols()))?;
-    } else if is_hopeless(peaks.view())? {
+    } else if is_lone_and_not_finite(peaks.view())? {
         all_values.view_mut().fill_with_nan()?;
     } else {
         in_two_stages(all_values.view_mut(), vectors.view_mut(), first, a)?;

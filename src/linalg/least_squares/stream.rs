@@ -159,11 +159,15 @@ impl Stream {
         let total = self.total()?;
         let (r, c) = total.rows.view().split_cols(self.unknowns);
         let rank = solve_within(x.view_mut(), r, c, Tolerances::new(r, MERGING_ERROR, cutoff), divided)?;
-        let mut y = x.view().to_column_major()?;
-        if let Some([of_a, of_b]) = divided {
-            multiply(y.view_mut(), Some(of_a), Some(&of_b.reciprocal()))?;
-        }
-        let norms = total.dropped_norms()?.into_iter().zip(residual_norms(r, y.view(), c)?).enumerate();
+        let left = match divided {
+            None => residual_norms(r, x.view(), c)?,
+            Some([of_a, of_b]) => {
+                let mut y = x.view().to_column_major()?;
+                multiply(y.view_mut(), Some(of_a), Some(&of_b.reciprocal()))?;
+                residual_norms(r, y.view(), c)?
+            }
+        };
+        let norms = total.dropped_norms()?.into_iter().zip(left).enumerate();
         let unit = |side: usize| divided.map_or(1.0, |[_, of_b]| of_b.0[side].exp2());
         Ok((rank, norms.map(|(side, (dropped, left))| dropped.hypot(left) * unit(side)).collect()))
     }

@@ -12,7 +12,7 @@ pub(crate) use derived::{complete, condition_numbers, default_cutoff, pseudo_inv
 use super::blas::{GemmPrecision, scale};
 use super::qr::{Elimination, QrFactors, geqrt, t_shape};
 use super::solve::Unitary;
-use super::spectrum::{Report, choose_signs, fill_in, is_hopeless, normalize};
+use super::spectrum::{Report, choose_signs, fill_in, is_lone_and_not_finite, normalize};
 use super::tiling;
 use crate::backend::{BANDWIDTH, Mask, MatMut, ZERO};
 use crate::types::element::HasDType;
@@ -36,7 +36,7 @@ pub(crate) fn svd(mut report: Report, [mut u, mut v]: [MatMut; 2], mut a: MatMut
         if is_wide { (a.t(), v.view_mut(), u.view_mut()) } else { (a, u.view_mut(), v.view_mut()) };
     if count == 0 {
         scale(found.view_mut(), Mask::ALL, ZERO)?;
-    } else if a.rows() > BANDWIDTH && is_hopeless(peaks.view())? {
+    } else if a.rows() > BANDWIDTH && is_lone_and_not_finite(peaks.view())? {
         found.view_mut().fill_with_nan()?;
     } else if count < a.cols() {
         truncated::svd(Triplets { values: found.view_mut(), u: left, v: right }, a)?;
