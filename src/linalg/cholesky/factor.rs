@@ -42,8 +42,8 @@ pub(crate) fn potrf_in(precision: GemmPrecision, mut a: MatMut) -> Result<()> {
             if !by_backend(tile.view_mut())? {
                 recurse(tile.view_mut())?;
             }
-            // Stopping early is worth a look at the diagonal, unless that means waiting for a device.
-            let looks = tile.backend().is_host_memory();
+            // Stopping early is worth waiting for a device only in f16, where tiles are few and failure is expected.
+            let looks = tile.backend().is_host_memory() || precision != GemmPrecision::Plain;
             let failed = if looks { find_on_diagonal(tile.view(), BadPivot::NotPositive)? } else { None };
             failed.map_or(Ok(()), |index| {
                 Err(Error::NotPositiveDefinite { operation: "potrf", index: first + index })
