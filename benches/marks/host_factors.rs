@@ -182,11 +182,11 @@ mod openblas {
 mod openblas {
     use std::ffi::c_char;
 
-    use ndarray_linalg::{CholeskyInplace, EighInplace, JobSvd, SVDDCInplace, UPLO};
+    use ndarray_linalg::{CholeskyInplace, JobSvd, SVDDCInplace, UPLO};
 
     type Int<'a> = &'a i32;
 
-    // ndarray-linalg has no product, no LU of a view, and no QR that does not also form Q.
+    // ndarray-linalg has no product, no LU of a view, no QR that does not also form Q, and only the slow eigensolver.
     #[link(name = "openblas")]
     unsafe extern "C" {
         fn dgetrf_(m: Int, n: Int, a: *mut f64, lda: Int, pivots: *mut i32, info: &mut i32);
@@ -198,6 +198,19 @@ mod openblas {
             tau: *mut f64,
             work: *mut f64,
             lwork: Int,
+            info: &mut i32,
+        );
+        fn dsyevd_(
+            job: *const c_char,
+            triangle: *const c_char,
+            n: Int,
+            a: *mut f64,
+            lda: Int,
+            values: *mut f64,
+            work: *mut f64,
+            lwork: Int,
+            iwork: *mut i32,
+            liwork: Int,
             info: &mut i32,
         );
         fn dgemm_(
@@ -220,7 +233,28 @@ mod openblas {
     pub fn job(name: &str) -> Option<super::Job<'static>> {
         Some(match name {
             "cholesky" => &|a, _| Ok(a.cholesky_inplace(UPLO::Lower).map(drop)?),
-            "eigh" => &|a, _| Ok(a.eigh_inplace(UPLO::Lower).map(drop)?),
+            "eigh" => &|a, _| {
+                let (n, mut values) = (a.nrows() as i32, vec![0.0; a.nrows()]);
+                let (lwork, liwork) = (1 + 6 * n + 2 * n * n, 3 + 5 * n);
+                let (mut work, mut iwork) = (vec![0.0; lwork as usize], vec![0; liwork as usize]);
+                // SAFETY: the matrix is square and contiguous, and the vectors have the stated lengths.
+                unsafe {
+                    dsyevd_(
+                        c"V".as_ptr(),
+                        c"L".as_ptr(),
+                        &n,
+                        a.as_mut_ptr(),
+                        &n,
+                        values.as_mut_ptr(),
+                        work.as_mut_ptr(),
+                        &lwork,
+                        iwork.as_mut_ptr(),
+                        &liwork,
+                        &mut 0,
+                    )
+                };
+                Ok(())
+            },
             "svd" => &|a, _| Ok(a.svddc_inplace(JobSvd::Some).map(drop)?),
             "lu" => &|a, _| {
                 let (n, mut pivots) = (a.nrows() as i32, vec![0; a.nrows()]);
