@@ -148,10 +148,14 @@ pub(crate) mod cpu {
     pub const TASK_PRODUCTS: usize = 1 << 20;
     /// The least memory traffic that repays it.
     pub const TASK_BYTES: usize = 1 << 19;
+    /// Fewer tasks would lose what they gain to moving the operands between their caches.
+    pub const LEAST_TASKS: usize = 4;
     /// With a shorter side than this, a matrix is too small or too thin for our own product with a vector.
     pub const LEAST_GEMV_SIDE: usize = 32;
     /// What is only read stays where it is in the caches, so less of it repays another thread.
     pub const GEMV_TASK_BYTES: usize = 1 << 17;
+    /// A thread gets several pieces only if each is this many times as large. Faster cores then relieve slower ones.
+    pub const GEMV_PIECE_TASKS: usize = 4;
     /// The vector that lines of this length share stays in the L1 cache, or nearly.
     pub const GEMV_LINE: usize = 4096;
     /// From this size glibc maps fresh pages, which are zero already. It may clear a smaller block on one thread.
@@ -167,6 +171,9 @@ pub(crate) mod cpu {
     /// A thread with no job watches for one this long before it sleeps, or goes back to rayon. Most gaps between the
     /// steps of a call are shorter than waking takes.
     pub const LINGERING: std::time::Duration = std::time::Duration::from_micros(200);
+    /// While a call is under way it watches for longer, since that will soon want it again. After the call, watching keeps it
+    /// from the user's own jobs.
+    pub const LINGERING_IN_CALL: std::time::Duration = std::time::Duration::from_millis(1);
     /// Meanwhile it offers its core to others after this many looks. That is a system call, during which it sees nothing.
     pub const SPINS_PER_YIELD: usize = 256;
     /// The streams that a conversion reads at once. An Ice Lake core reads this many a third faster than one.
@@ -204,6 +211,13 @@ pub(crate) mod cpu {
     /// This many slivers of the left factor take half of a small L2 cache.
     #[cfg(target_arch = "x86_64")]
     pub const BLOCK_SLIVERS: usize = 8;
+    /// If other threads may come to help, a left factor of this many `slivers` is cut into a few blocks for them, unless
+    /// the `products` with each sliver are too few.
+    #[cfg(target_arch = "x86_64")]
+    pub fn block_slivers(slivers: usize, products: usize, threads: usize) -> usize {
+        let shared = (slivers / PIECES_PER_THREAD).max(TASK_PRODUCTS.div_ceil(products));
+        if threads == 1 { BLOCK_SLIVERS } else { shared.min(BLOCK_SLIVERS) }
+    }
     /// The left factor is packed again for each slab, which by this width costs next to nothing.
     #[cfg(target_arch = "x86_64")]
     pub const SLAB_COLUMNS: usize = 2048;
@@ -234,12 +248,15 @@ pub(crate) mod cpu {
     /// The width of a tile, and the rows or columns of an update if tasks are worth their cost. Wide
     /// tiles multiply faster, but their panels, each on one thread, are the critical path.
     pub fn tiles(order: usize) -> (usize, Option<usize>) {
+        let has_few_threads = || rayon::current_num_threads() <= 4;
         match order {
             ..384 => (64, None),
-            384..1024 => (64, Some(64)),
-            _ if rayon::current_num_threads() <= 4 => (128, Some(512)),
-            1024..4096 => (48, Some(96)),
-            4096.. => (128, Some(256)),
+            384..1024 if has_few_threads() => (64, Some(64)),
+            _ if has_few_threads() => (128, Some(512)),
+            384..1536 => (32, Some(64)),
+            1536..3072 => (48, Some(96)),
+            3072..6144 => (128, Some(128)),
+            6144.. => (128, Some(256)),
         }
     }
 }

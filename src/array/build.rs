@@ -5,7 +5,7 @@ use std::alloc;
 use ndarray::{Array, Dimension, IxDyn, ShapeBuilder};
 
 use super::operand::dimension;
-use crate::backend::{Buffer, CPU, Layout, Location, Strided, ViewMut, advise_huge_pages, allocate_zeroed};
+use crate::backend::{Buffer, CPU, Layout, Location, Strided, ViewMut, allocate_uninit, allocate_zeroed};
 use crate::dispatch::{Output, matrices, transfer};
 use crate::{Element, Error, Result};
 
@@ -92,7 +92,6 @@ impl<A: Element, D: Dimension> Build for Array<A, D> {
         let mut elements = with_capacity::<A>(len, zeroed)
             .ok_or_else(|| Error::OutOfMemory { device: CPU.to_string(), bytes })?;
         let start = elements.as_mut_ptr().cast();
-        advise_huge_pages(start, bytes);
         // SAFETY: a compact layout covers the vector's `len` slots once each, and ndarray can hold its size. The
         // slots hold zeros, which every element type allows, or else the caller of `build_uninit` answers for them.
         unsafe {
@@ -110,7 +109,7 @@ fn with_capacity<A: Element>(len: usize, zeroed: bool) -> Option<Vec<A>> {
     }
     // SAFETY: the size is not zero, and the block is the global allocator's, with the layout of that capacity.
     unsafe {
-        let start = if zeroed { allocate_zeroed(layout) } else { alloc::alloc(layout) };
+        let start = if zeroed { allocate_zeroed(layout) } else { allocate_uninit(layout) };
         (!start.is_null()).then(|| Vec::from_raw_parts(start.cast(), 0, len))
     }
 }

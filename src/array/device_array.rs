@@ -291,7 +291,9 @@ impl<A: Element, D: Dimension> Build for DeviceArray<A, D> {
         let backend = spec.location.backend();
         // Whatever bits a GPU's memory holds are a value of every element type but `bool`.
         let zeroed = spec.is_zeroed() && (backend.is_host_memory() || A::DTYPE == bool::DTYPE);
-        let mut elements = Strided::allocate(spec.operation, backend, A::DTYPE, spec.layout)?;
+        // SAFETY: the elements are cleared next, or else the caller of `build_uninit` answers for them.
+        let mut elements =
+            unsafe { Strided::allocate_uninit(spec.operation, backend, A::DTYPE, spec.layout) }?;
         if zeroed {
             backend.zero(elements.view_mut())?;
         }

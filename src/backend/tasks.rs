@@ -64,14 +64,17 @@ pub(crate) struct Task<'a> {
     pub(super) priority: Priority,
     /// The earlier tasks that must have finished.
     pub(super) after: Vec<usize>,
-    pub(super) body: Box<dyn FnOnce() -> Result<()> + Send + 'a>,
+    /// The one of them that leaves the first tile of its output in a cache.
+    pub(super) last_writer: Option<usize>,
+    /// To be called once. The call does not free it, so the backend chooses which thread does.
+    pub(super) body: Box<dyn FnMut() -> Result<()> + Send + 'a>,
 }
 
 /// The last task to write a tile, and those that have read it since.
 #[derive(Clone, Default)]
 struct History {
     writer: Option<usize>,
-    readers: Vec<usize>,
+    readers: SmallVec<[usize; 12]>,
 }
 
 struct Tracked<'a> {
@@ -133,7 +136,7 @@ impl<'a> Tasks<'a> {
             return body();
         }
 
-        let (this, mut after) = (self.pending.len(), Vec::new());
+        let (this, mut after, mut last_writer) = (self.pending.len(), Vec::new(), None);
         for (part, written) in
             reads.iter().map(|part| (part, false)).chain(writes.iter().map(|part| (part, true)))
         {
@@ -141,13 +144,18 @@ impl<'a> Tasks<'a> {
             let tiles = |range: &Range<usize>, side: usize| range.start / side..range.end.div_ceil(side);
             let down = matrix.rows().div_ceil(*height);
             histories.resize(down * matrix.cols().div_ceil(*width), History::default());
-            for (i, j) in
-                tiles(&part.cols, *width).flat_map(|j| tiles(&part.rows, *height).map(move |i| (i, j)))
+            let (rows, cols) = (tiles(&part.rows, *height), tiles(&part.cols, *width));
+            for history in histories
+                .chunks_mut(down.max(1))
+                .take(cols.end)
+                .skip(cols.start)
+                .flat_map(|column| &mut column[rows.clone()])
             {
-                let history = &mut histories[i + j * down];
-                after.extend(history.writer);
+                // Neighbouring tiles mostly have the same writer.
+                after.extend(history.writer.filter(|writer| after.last() != Some(writer)));
                 if written {
-                    after.append(&mut history.readers);
+                    after.extend(history.readers.drain(..));
+                    last_writer = last_writer.or(history.writer.filter(|&task| task != this));
                     history.writer = Some(this);
                 } else {
                     history.readers.push(this);
@@ -157,7 +165,9 @@ impl<'a> Tasks<'a> {
         after.retain(|&task| task != this);
         after.sort_unstable();
         after.dedup();
-        self.pending.push(Task { priority, after, body: Box::new(body) });
+        let mut unspent = Some(body);
+        let body = Box::new(move || unspent.take().expect("a task runs once")());
+        self.pending.push(Task { priority, after, last_writer, body });
         Ok(())
     }
 

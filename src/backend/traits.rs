@@ -66,8 +66,13 @@ pub(crate) trait Memory {
     /// `bytes > 0` bytes of unspecified content, aligned for every element.
     fn allocate(&self, bytes: usize) -> Result<*mut u8>;
 
+    /// The same, but the host must not read a byte before it has been written.
+    fn allocate_uninit(&self, bytes: usize) -> Result<*mut u8> {
+        self.allocate(bytes)
+    }
+
     /// # Safety
-    /// `start` came from `allocate(bytes)` on this backend, and is not used again.
+    /// `start` came from allocating that many `bytes` on this backend, and is not used again.
     unsafe fn release(&self, start: *mut u8, bytes: usize);
 
     /// What [`Buffer`]s are counted against.

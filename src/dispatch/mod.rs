@@ -17,7 +17,7 @@ pub(crate) use batch::{batch_shape, matrices, over_batch, run_on_batches, try_on
 pub(crate) use cost::{Arithmetic, Factoring, Work};
 pub(crate) use placement::{choose_backend, resident_backend, with_cpu_fallback};
 pub(crate) use staging::{
-    MATRIX_LIMIT, Output, Staged, broadcast, copy_on, has_blas_layout, run_on_matrices, transfer,
-    try_on_matrices,
+    MATRIX_LIMIT, Output, Staged, broadcast, copy_in_layout, copy_on, has_blas_layout, run_on_matrices,
+    transfer, try_on_matrices,
 };
 pub(crate) use streaming::{in_pieces, run_copy, run_elementwise};

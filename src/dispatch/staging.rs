@@ -8,8 +8,10 @@ use super::rollback::Rollback;
 use super::streaming::{Piece, RetryableError};
 use super::{Arithmetic, Work};
 use crate::backend::{
-    Backend, Buffer, CPU, Coefficient, Location, MatMut, MatRef, Strided, View, ViewMut, ZERO,
+    Backend, Buffer, CPU, CallInProgress, Coefficient, Layout, Location, MatMut, MatRef, Strided, View,
+    ViewMut, ZERO,
 };
+use crate::tuning::cpu::TASK_PRODUCTS;
 use crate::types::error::{Error, Result, require};
 
 /// The most rows, columns or stride that cuBLAS takes. It holds on the CPU too, so that a program
@@ -75,9 +77,19 @@ pub(crate) fn transfer(dst: ViewMut, src: View) -> Result<()> {
 }
 
 pub(crate) fn copy_on(backend: &'static dyn Backend, src: View) -> Result<Strided<Buffer>> {
-    let mut copy = Strided::allocate_like(backend, &src)?;
-    transfer(copy.view_mut(), src)?;
-    Ok(copy)
+    copy_in_layout("a temporary copy", backend, src.layout().compacted(), src)
+}
+
+/// A copy of `src`, whose shape the compact `layout` has.
+pub(crate) fn copy_in_layout(
+    operation: &'static str,
+    backend: &'static dyn Backend,
+    layout: Layout,
+    src: View,
+) -> Result<Strided<Buffer>> {
+    // SAFETY: a transfer writes every element and reads none, and after a failure the copy is dropped.
+    let mut copy = unsafe { Strided::allocate_uninit(operation, backend, src.dtype(), layout) }?;
+    transfer(copy.view_mut(), src).map(|()| copy)
 }
 
 /// `view`, which is the argument called `name`, stretched to `shape`.
@@ -214,6 +226,8 @@ fn run<const O: usize, const I: usize, R>(
     let mut restartable = true;
     let outcome = with_cpu_fallback(chosen, for_host, |backend| {
         let _span = tracing::debug_span!("call", operation, device = %backend, shape = ?outputs[0].get().shape(), bytes = traffic(&outputs, &inputs)).entered();
+        let has_steps = arithmetic.is_some_and(|arithmetic| arithmetic.products >= TASK_PRODUCTS as f64);
+        let _in_progress = (has_steps && backend.is_host_memory()).then(CallInProgress::new);
         let mut stage = Stage::new(backend, arithmetic.is_some(), &outputs, &inputs)?;
         restartable = !zip(&outputs, &stage.outputs)
             .any(|pair| matches!(pair, (Output::Updated(_) | Output::Scratch(_), None)));

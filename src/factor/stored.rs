@@ -10,8 +10,8 @@ use crate::backend::{Access, Backend, BadPivot, Buffer, Layout, MatRef, Strided,
 use crate::dispatch::shapes::{last_two_axes, shape_of, square};
 use crate::dispatch::streaming::slabs;
 use crate::dispatch::{
-    Factoring, Output, batch_shape, choose_backend, copy_on, has_blas_layout, matrices, transfer,
-    with_cpu_fallback,
+    Factoring, Output, batch_shape, choose_backend, copy_in_layout, copy_on, has_blas_layout, matrices,
+    transfer, with_cpu_fallback,
 };
 use crate::linalg::slabs::{Method, Slabs};
 use crate::types::element::DType;
@@ -80,8 +80,7 @@ impl Plan {
     }
 
     pub(super) fn copy(self, backend: &'static dyn Backend, a: View) -> Result<Strided<Buffer>> {
-        let mut copy = Strided::allocate(self.operation, backend, a.dtype(), self.layout(a.shape()))?;
-        transfer(copy.view_mut(), a).map(|()| copy)
+        copy_in_layout(self.operation, backend, self.layout(a.shape()), a)
     }
 
     /// The shape of each matrix that is factored.

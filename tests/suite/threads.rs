@@ -61,3 +61,17 @@ fn calls_under_one_lock_end() {
         epsilon = 1e-14
     );
 }
+
+/// With more threads than cores, some fall behind and others take over their blocks.
+#[test]
+fn a_product_keeps_its_bits_whoever_helps() {
+    let a = narrow::<f64>(&Source::<f64>::new(192).uniform([1101, 530]));
+    let (b, on) = (a.slice(s![..771, ..]).reversed_axes(), device());
+    on_sixteen_threads(|| {
+        for b in [b, a.t()] {
+            let (first, expected) = (on.install(|| a.matmul(&b)).unwrap(), a.dot(&b));
+            approx::assert_abs_diff_eq!(first, expected, epsilon = 1e-11);
+            assert!((0..5).all(|_| same_bits(&on.install(|| a.matmul(&b)).unwrap(), &first)));
+        }
+    });
+}

@@ -10,11 +10,11 @@ use std::ffi::c_void;
 use std::fmt;
 use std::ops::Range;
 
-pub(crate) use memory::{advise_huge_pages, allocate_zeroed, try_collect, try_collect_in_parallel};
+pub(crate) use memory::{allocate_uninit, allocate_zeroed, try_collect, try_collect_in_parallel};
 use ops::eigen::{chase, diamonds, jacobi, merge, small};
 use ops::*;
 use runtime::*;
-pub(crate) use threads::join;
+pub(crate) use threads::{CallInProgress, join};
 use tiny::one_by_one;
 use typed::for_number;
 #[cfg(feature = "cuda")]
@@ -65,7 +65,11 @@ impl Memory for Cpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
-        memory::allocate(bytes)
+        memory::allocate(bytes, allocate_zeroed)
+    }
+
+    fn allocate_uninit(&self, bytes: usize) -> Result<*mut u8> {
+        memory::allocate(bytes, allocate_uninit)
     }
 
     unsafe fn release(&self, start: *mut u8, bytes: usize) {

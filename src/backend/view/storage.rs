@@ -105,10 +105,18 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub(crate) fn new(backend: &'static dyn Backend, bytes: usize) -> Result<Self> {
+        Self::counted(backend, bytes, || backend.allocate(bytes))
+    }
+
+    pub(super) fn counted(
+        backend: &'static dyn Backend,
+        bytes: usize,
+        allocate: impl FnOnce() -> Result<*mut u8>,
+    ) -> Result<Self> {
         let start = match bytes {
             0 => ptr::dangling_mut::<u128>().cast(),
             _ if backend.budget().spend(bytes) => {
-                backend.allocate(bytes).inspect_err(|_| backend.budget().refund(bytes))?
+                allocate().inspect_err(|_| backend.budget().refund(bytes))?
             }
             _ => return Err(Error::OutOfMemory { device: backend.to_string(), bytes }),
         };

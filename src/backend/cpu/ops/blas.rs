@@ -10,15 +10,15 @@ use super::gemv;
 #[cfg(target_arch = "x86_64")]
 use super::pairwise::PACKED_RUN;
 use super::pairwise::Product;
-use crate::backend::cpu::runtime::threads::{join, threads};
+use crate::backend::cpu::runtime::threads::{alone, join, threads};
 #[cfg(target_arch = "x86_64")]
-use crate::backend::cpu::simd::gemm::{try_product, try_solve};
+use crate::backend::cpu::simd::gemm::{repays_packing, try_product, try_solve};
 use crate::backend::cpu::typed::Native;
 use crate::backend::{
     Coefficient, Mask, MatMut, MatRef, Matrix, ONE, RankUpdate, StripWork, Symmetry, Triangular, Workspace,
     ZERO,
 };
-use crate::tuning::cpu::{LEAST_GRAM, LEAST_PIECE, PIECES_PER_THREAD, STRIP, TASK_PRODUCTS};
+use crate::tuning::cpu::{LEAST_GRAM, LEAST_PIECE, LEAST_TASKS, PIECES_PER_THREAD, STRIP, TASK_PRODUCTS};
 use crate::types::element::{DType, Format};
 use crate::{Result, Triangle, UnitDiag};
 
@@ -38,15 +38,20 @@ pub(crate) fn both(
 /// takes as long as one of a few columns.
 pub(crate) fn tasks_for(m: usize, n: usize, k: usize) -> usize {
     match (m.max(GRAIN) * n.max(GRAIN)).saturating_mul(k) / TASK_PRODUCTS {
-        // Two or three threads would lose what they gain to moving the operands between their caches.
-        0..4 => 1,
+        0..LEAST_TASKS => 1,
         tasks => tasks.min(threads()),
     }
 }
 
 /// A large product has several pieces for each thread, so that the faster cores can relieve the slower.
-fn pieces_for(m: usize, n: usize, k: usize, threads: usize) -> usize {
+fn pieces_for(product: &Product, threads: usize) -> usize {
+    let ((m, n), k) = (product.c.shape(), product.a.cols());
     let tasks = tasks_for(m, n, k).min(threads);
+    // The packed kernel shares out a piece's blocks instead, which takes less packing.
+    #[cfg(target_arch = "x86_64")]
+    if repays_packing(product) {
+        return tasks;
+    }
     let share = m * n / tasks / PIECES_PER_THREAD;
     let large = tasks > 1 && share >= LEAST_PIECE && share.saturating_mul(k) >= TASK_PRODUCTS;
     if large { tasks * PIECES_PER_THREAD } else { tasks }
@@ -122,25 +127,20 @@ fn shared_gemm<T: Native>(product: Product, threads: usize) -> Result<()> {
         let half = |product: Product| shared_gemm::<T>(product, threads.div_ceil(2));
         return product.bisect::<T>(|first, second| both(|| half(first), || half(second)));
     }
-    match product.mask.covers((m, n)) {
-        true => tiled_gemm::<T>(product, pieces_for(m, n, k, threads)),
-        false => lower_gemm::<T>(product, tasks_for(m, n / 2, k).min(threads)),
-    }
+    let is_whole = product.mask.covers((m, n));
+    let tasks = if is_whole { pieces_for(&product, threads) } else { tasks_for(m, n / 2, k).min(threads) };
+    let multiply =
+        || if is_whole { tiled_gemm::<T>(product, tasks) } else { lower_gemm::<T>(product, tasks) };
+    // Otherwise the packed kernel would offer its blocks, and wake threads for too little.
+    if tasks > 1 { multiply() } else { alone(multiply) }
 }
 
 fn tiled_gemm<T: Native>(product: Product, tasks: usize) -> Result<()> {
     let (m, n) = product.c.shape();
     let Some(at) = cut(m.max(n), tasks) else { return serial_gemm::<T>(product) };
-    let Product { c, mask, alpha, a, b, beta } = product;
-    let (c, a, b) = if m > n {
-        (c.split_rows(at), a.split_rows(at), (b, b))
-    } else {
-        (c.split_cols(at), (a, a), b.split_cols(at))
-    };
-    both(
-        || tiled_gemm::<T>(Product { c: c.0, mask, alpha, a: a.0, b: b.0, beta }, tasks / 2),
-        || tiled_gemm::<T>(Product { c: c.1, mask, alpha, a: a.1, b: b.1, beta }, tasks - tasks / 2),
-    )
+    let [first, second] =
+        if m > n { product.split_rows(at) } else { product.t().split_rows(at).map(Product::t) };
+    both(|| tiled_gemm::<T>(first, tasks / 2), || tiled_gemm::<T>(second, tasks - tasks / 2))
 }
 
 pub(crate) fn rank_update<T: Native>(mut c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {
@@ -177,7 +177,7 @@ fn lower_gemm<T: Native>(product: Product, tasks: usize) -> Result<()> {
     )
 }
 
-/// A whole product or its lower triangle, on this thread.
+/// A whole product or its lower triangle, as one piece.
 fn serial_gemm<T: Native>(product: Product) -> Result<()> {
     #[cfg(target_arch = "x86_64")]
     let mut product = product;

@@ -1,5 +1,6 @@
 //! Copies and sums of strided arrays.
 
+use std::array::from_fn;
 use std::ptr;
 
 use half::{bf16, f16};
@@ -7,6 +8,7 @@ use num_complex::Complex;
 
 use super::convert::{STREAMING_BYTES, stream};
 use super::tiles::{TILE_LEN, Threads, Tile, reduce_tiles};
+use crate::backend::cpu::runtime::memory::prefetch;
 use crate::backend::view::loop_nest::LoopNest;
 use crate::backend::{View, ViewMut};
 use crate::types::element::{DType, Format};
@@ -98,7 +100,11 @@ pub(crate) fn copy_kernel(size: usize) -> TileKernel {
 /// # Safety
 /// See [`TileKernel`].
 unsafe fn copy_tile<W: Copy>(tile: Tile) {
-    let inner = tile.inner;
+    let Tile { inner, outer, .. } = tile;
+    if (inner.dst, outer.src) == (1, 1) && inner.src != 1 && inner.len % SIDE == 0 && outer.len % SIDE == 0 {
+        // SAFETY: the caller's promise.
+        return unsafe { transpose_tile::<W>(tile) };
+    }
     // SAFETY: every address is one of the tile's, and source and destination do not overlap.
     tile.for_each_run(|dst: *mut W, src: *const W| unsafe {
         if inner.is_contiguous() {
@@ -112,6 +118,32 @@ unsafe fn copy_tile<W: Copy>(tile: Tile) {
             }
         }
     });
+}
+
+/// The side of a square that is read whole and then written whole.
+const SIDE: usize = 8;
+
+/// The lines of a tile often compete for one set of the cache, so each is finished with at once.
+///
+/// # Safety
+/// See [`TileKernel`]. The tile is made of squares. `dst` runs along its inner axis, and `src` along its outer.
+unsafe fn transpose_tile<W: Copy>(Tile { dst, src, inner, outer }: Tile) {
+    let (dst, src, next_tile) = (dst.cast::<W>(), src.cast::<W>(), inner.len as isize);
+    for j in (0..outer.len as isize).step_by(SIDE) {
+        for i in (0..inner.len as isize).step_by(SIDE) {
+            let from = |line: usize| src.wrapping_offset((i + line as isize) * inner.src + j);
+            let to = |line: usize| dst.wrapping_offset((j + line as isize) * outer.dst + i);
+            // SAFETY: each run lies within the tile.
+            let square: [[W; SIDE]; SIDE] = from_fn(|line| unsafe { from(line).cast::<[W; SIDE]>().read() });
+            for line in 0..SIDE {
+                // The runs are too short for the processor to see a stream in them.
+                prefetch(from(line).wrapping_offset(next_tile * inner.src));
+                prefetch(to(line).wrapping_offset(next_tile));
+                // SAFETY: so does this one.
+                unsafe { to(line).cast::<[W; SIDE]>().write(square.map(|run| run[line])) };
+            }
+        }
+    }
 }
 
 /// # Safety

@@ -14,7 +14,7 @@ use crate::backend::cpu::runtime::memory::try_collect;
 use crate::backend::cpu::runtime::threads::threads;
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::Native;
-use crate::tuning::cpu::{GEMV_LINE, GEMV_TASK_BYTES, LEAST_GEMV_SIDE};
+use crate::tuning::cpu::{GEMV_LINE, GEMV_PIECE_TASKS, GEMV_TASK_BYTES, LEAST_GEMV_SIDE, PIECES_PER_THREAD};
 
 /// The lines that are read at once.
 const STREAMS: usize = 4;
@@ -29,7 +29,8 @@ pub(crate) fn takes(product: &Product) -> bool {
 
 pub(crate) fn gemv<T: Native>(product: Product) -> Result<()> {
     let tasks = product.a.rows() * product.a.cols() * size_of::<T>() / GEMV_TASK_BYTES;
-    share_out::<T>(product, if tasks > 1 { tasks.min(threads()) } else { 1 })
+    let pieces = (tasks / GEMV_PIECE_TASKS).clamp(threads(), 2 * PIECES_PER_THREAD * threads());
+    share_out::<T>(product, if tasks > 1 && threads() > 1 { tasks.min(pieces) } else { 1 })
 }
 
 /// Cuts across the lines first, which keeps them long. Sums are cut in the same places however many `tasks` there are.
@@ -47,12 +48,8 @@ fn share_out<T: Native>(product: Product, tasks: usize) -> Result<()> {
     };
     match cut(rows, tasks.max(2)).filter(|_| is_tall) {
         Some(at) => {
-            let Product { c, mask, alpha, a, b, beta } = product;
-            let (c, a) = (c.split_rows(at), a.split_rows(at));
-            side_by_side(
-                Product { c: c.0, mask, alpha, a: a.0, b, beta },
-                Product { c: c.1, mask, alpha, a: a.1, b, beta },
-            )
+            let [top, bottom] = product.split_rows(at);
+            side_by_side(top, bottom)
         }
         None if is_long => product.bisect::<T>(side_by_side),
         None => on_this_thread::<T>(product, by_columns),

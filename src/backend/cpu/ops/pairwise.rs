@@ -51,6 +51,21 @@ impl Product<'_> {
         Product { c: self.c.view_mut(), ..*self }
     }
 
+    /// The products that make the first `at` rows, and the rest.
+    pub fn split_rows(self, at: usize) -> [Self; 2] {
+        let Self { c, mask, alpha, a, b, beta } = self;
+        let (c, a) = (c.split_rows(at), a.split_rows(at));
+        [
+            Self { c: c.0, mask, alpha, a: a.0, b, beta },
+            Self { c: c.1, mask: mask.seen_from(at, 0), alpha, a: a.1, b, beta },
+        ]
+    }
+
+    /// The same sums, as the transpose of the result.
+    pub fn t(self) -> Self {
+        Self { c: self.c.t(), mask: self.mask.transposed(), a: self.b.t(), b: self.a.t(), ..self }
+    }
+
     /// Whether the sums are too long for faer's kernels. A wide result takes longer runs, so that adding
     /// them up stays a small part of the work.
     pub fn is_long(&self) -> bool {

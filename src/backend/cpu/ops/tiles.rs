@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::backend::cpu::runtime::memory::CACHE_LINE;
 use crate::backend::cpu::runtime::threads::map_reduce;
 use crate::backend::view::loop_nest::{Axis, LoopNest};
-use crate::tuning::cpu::TASK_BYTES;
+use crate::tuning::cpu::{LEAST_TASKS, TASK_BYTES};
 
 /// The most elements in a tile, unless it is one contiguous run.
 pub(crate) const TILE_LEN: usize = TILE_SIDE * TILE_SIDE;
@@ -89,7 +89,7 @@ pub(crate) fn reduce_tiles<R: Default + Send>(
         width * height * (traffic(inner.dst, nest.dst_size) + traffic(src_stride, nest.src_size));
     let per_task = TASK_BYTES.div_ceil(tile_bytes);
     let in_turn = |tiles: Range<usize>| tiles.map(&tile).fold(R::default(), &merge);
-    if count < 2 * per_task || threads == Threads::One {
+    if count < LEAST_TASKS * per_task || threads == Threads::One {
         in_turn(0..count)
     } else {
         map_reduce(0..count, per_task, in_turn, &merge)

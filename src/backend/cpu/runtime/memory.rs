@@ -13,17 +13,30 @@ pub(crate) const CACHE_LINE: usize = 64;
 /// Enough for every element, and no more, so that the allocator can hand out fresh pages as zeros.
 const ALIGNMENT: usize = 16;
 
-/// Zeroed, so that a workspace holds valid numbers before it is first written.
-pub(crate) fn allocate(bytes: usize) -> Result<*mut u8> {
+/// The `allocator` is one of the two below. A workspace is zeroed, so that it holds valid numbers before it is written.
+pub(crate) fn allocate(bytes: usize, allocator: unsafe fn(Layout) -> *mut u8) -> Result<*mut u8> {
     assert!(bytes > 0);
     let refused = || Error::OutOfMemory { device: CPU.to_string(), bytes };
     let layout = Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| refused())?;
     // SAFETY: the layout's size is not zero.
-    let start = unsafe { allocate_zeroed(layout) };
+    let start = unsafe { allocator(layout) };
     if start.is_null() {
         return Err(refused());
     }
     Ok(start)
+}
+
+/// As [`alloc`], but on huge pages.
+///
+/// # Safety
+/// The layout's size is not zero.
+pub(crate) unsafe fn allocate_uninit(layout: Layout) -> *mut u8 {
+    // SAFETY: the caller's promise.
+    let start = unsafe { alloc(layout) };
+    if !start.is_null() {
+        advise_huge_pages(start, layout.size());
+    }
+    start
 }
 
 /// As [`alloc_zeroed`], but on huge pages, and a block that has to be cleared is cleared by many threads.
@@ -60,7 +73,7 @@ fn in_parts<T: Send>(slots: &mut [T], first: usize, work: &(impl Fn(&mut [T], us
 }
 
 /// # Safety
-/// `start` came from `allocate(bytes)`, and is not used again.
+/// `start` came from [`allocate`], for that many `bytes`, and is not used again.
 pub(crate) unsafe fn release(start: *mut u8, bytes: usize) {
     // SAFETY: `allocate` made this same layout and checked it.
     unsafe { dealloc(start, Layout::from_size_align_unchecked(bytes, ALIGNMENT)) }
@@ -113,7 +126,7 @@ pub(crate) fn prefetch<T>(_address: *const T) {
 
 /// Asks for huge pages under a large new array: faults on small ones cost more than filling it.
 #[cfg(target_os = "linux")]
-pub(crate) fn advise_huge_pages(start: *mut u8, bytes: usize) {
+fn advise_huge_pages(start: *mut u8, bytes: usize) {
     const HUGE_PAGE: usize = 2 << 20;
     if bytes >= 2 * HUGE_PAGE {
         let skip = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
@@ -124,4 +137,4 @@ pub(crate) fn advise_huge_pages(start: *mut u8, bytes: usize) {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn advise_huge_pages(_start: *mut u8, _bytes: usize) {}
+fn advise_huge_pages(_start: *mut u8, _bytes: usize) {}

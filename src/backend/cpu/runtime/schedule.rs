@@ -1,74 +1,181 @@
 //! Tile tasks on the CPU's threads.
 //!
-//! A job is spawned for each task that becomes ready, but takes whichever is the most urgent when
-//! it starts. A task keeps to its thread, so its rounding does not depend on who else is idle.
+//! A column of tiles takes about as long to reach another core as to be updated. So whoever finishes a task deals
+//! out the ready ones, and each goes to the worker that last wrote its output, if that one is idle.
+//! A task keeps to its thread, so its rounding does not depend on who else is idle.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::sync::Mutex;
+use std::collections::{BinaryHeap, VecDeque};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::{self, ThreadId};
+use std::time::Instant;
 
-use super::threads::{Scope, alone, scope};
+use smallvec::SmallVec;
+
+use super::threads::{Scope, alone, scope, threads};
 use crate::Result;
 use crate::backend::{Priority, Task};
-
-struct Progress<'a> {
-    /// Each task that has not started, and the number that it still waits for.
-    tasks: Vec<Option<(Task<'a>, usize)>>,
-    ready: BinaryHeap<Reverse<(Priority, usize)>>,
-    outcome: Result<()>,
-}
-
-struct Schedule<'a> {
-    followers: Vec<Vec<usize>>,
-    progress: Mutex<Progress<'a>>,
-}
+use crate::tuning::cpu::LINGERING_IN_CALL;
 
 pub(crate) fn run(tasks: Vec<Task>) -> Result<()> {
-    let mut followers = vec![Vec::new(); tasks.len()];
-    let mut progress = Progress { tasks: Vec::new(), ready: BinaryHeap::new(), outcome: Ok(()) };
-    for (index, task) in tasks.into_iter().enumerate() {
-        task.after.iter().for_each(|&earlier| followers[earlier].push(index));
-        let waits = task.after.len();
-        progress.ready.extend((waits == 0).then_some(Reverse((task.priority, index))));
-        progress.tasks.push(Some((task, waits)));
+    let mut nodes = Vec::from_iter(tasks.iter().map(|task| Node {
+        priority: task.priority,
+        last_writer: task.last_writer,
+        followers: SmallVec::new(),
+        waits: task.after.len(),
+        ran_on: None,
+    }));
+    let mut ready = BinaryHeap::new();
+    for (index, task) in tasks.iter().enumerate() {
+        task.after.iter().for_each(|&earlier| nodes[earlier].followers.push(index));
+        ready.extend(task.after.is_empty().then_some(Reverse((task.priority, index))));
     }
-    let ready = progress.ready.len();
-    let schedule = Schedule { followers, progress: Mutex::new(progress) };
-    scope(|scope| (0..ready).for_each(|_| scope.spawn(|scope| schedule.run_one(scope))));
+    let progress = Progress {
+        nodes,
+        ready,
+        idle: VecDeque::new(),
+        running: 0,
+        vacancies: threads() - 1,
+        outcome: Ok(()),
+    };
+    let schedule = Schedule { tasks: tasks.into_iter().map(Mutex::new).collect(), progress: progress.into() };
+    scope(|scope| schedule.work(scope));
     schedule.progress.into_inner().expect(UNPOISONED).outcome
 }
 
-const UNPOISONED: &str = "no task runs under the lock";
+const UNPOISONED: &str = "no task runs under the schedule's lock, and none runs twice";
+
+struct Schedule<'a> {
+    /// They are freed together at the end, since threads that each freed one would queue for the allocator's lock.
+    tasks: Vec<Mutex<Task<'a>>>,
+    progress: Mutex<Progress>,
+}
 
 impl Schedule<'_> {
-    fn run_one<'s>(&'s self, scope: &Scope<'s>) {
-        let mut progress = self.progress.lock().expect(UNPOISONED);
-        let (Ok(()), Some(&Reverse((_, index)))) = (&progress.outcome, progress.ready.peek()) else { return };
-        progress.ready.pop();
-        let (task, _) = progress.tasks[index].take().expect("a task is ready once");
-        drop(progress);
+    fn lock(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().expect(UNPOISONED)
+    }
 
-        let outcome = alone(task.body);
-        // Waking a thread takes long, so it is not done under the lock.
-        for _ in 0..self.finish(index, outcome) {
-            scope.spawn(|scope| self.run_one(scope));
+    /// Runs tasks until all are done, or there has been none for a while.
+    fn work<'s>(&'s self, scope: &Scope<'s>) {
+        let worker = Arc::new(Worker { thread: thread::current().id(), mailbox: AtomicUsize::new(EMPTY) });
+        let mut progress = self.lock();
+        loop {
+            progress.idle.push_back(Arc::clone(&worker));
+            progress.deal();
+            let recruits = progress.ready.len().min(progress.vacancies);
+            progress.vacancies -= recruits;
+            // Waking a thread takes long, so it is not done under the lock.
+            drop(progress);
+            (0..recruits).for_each(|_| scope.spawn(|scope| self.work(scope)));
+
+            let index = worker.watch().unwrap_or_else(|| self.lock().withdraw(&worker));
+            if index == DISMISSED {
+                return;
+            }
+            let outcome = alone(&mut self.tasks[index].lock().expect(UNPOISONED).body);
+            progress = self.lock();
+            progress.finish(index, worker.thread, outcome);
+        }
+    }
+}
+
+struct Worker {
+    thread: ThreadId,
+    /// The index of its next task, or one of the two values below.
+    mailbox: AtomicUsize,
+}
+
+const EMPTY: usize = usize::MAX;
+const DISMISSED: usize = usize::MAX - 1;
+
+impl Worker {
+    fn take(&self) -> Option<usize> {
+        (self.mailbox.load(Relaxed) != EMPTY).then(|| self.mailbox.swap(EMPTY, Acquire))
+    }
+
+    /// It does not offer its core to others meanwhile, since a task that came then would wait for its return.
+    fn watch(&self) -> Option<usize> {
+        let since = Instant::now();
+        loop {
+            match self.take() {
+                None if since.elapsed() < LINGERING_IN_CALL => std::hint::spin_loop(),
+                found => return found,
+            }
+        }
+    }
+}
+
+/// A task's place in the graph.
+struct Node {
+    priority: Priority,
+    last_writer: Option<usize>,
+    followers: SmallVec<[usize; 4]>,
+    /// How many earlier tasks it still waits for.
+    waits: usize,
+    ran_on: Option<ThreadId>,
+}
+
+struct Progress {
+    nodes: Vec<Node>,
+    ready: BinaryHeap<Reverse<(Priority, usize)>>,
+    /// The workers that watch an empty mailbox, in the order in which they began to.
+    idle: VecDeque<Arc<Worker>>,
+    running: usize,
+    /// How many more workers the pool has threads for.
+    vacancies: usize,
+    outcome: Result<()>,
+}
+
+impl Progress {
+    /// Gives the most urgent tasks to the idle workers, or dismisses them if the work is over.
+    fn deal(&mut self) {
+        let count = self.ready.len().min(self.idle.len());
+        let mut strays = SmallVec::<[usize; 16]>::new();
+        for Reverse((_, index)) in std::iter::from_fn(|| self.ready.pop()).take(count) {
+            let home = self.nodes[index].last_writer.and_then(|writer| self.nodes[writer].ran_on);
+            let place = self.idle.iter().position(|worker| Some(worker.thread) == home);
+            match place.and_then(|place| self.idle.remove(place)) {
+                Some(worker) => worker.mailbox.store(index, Release),
+                None => strays.push(index),
+            }
+        }
+        for (worker, index) in self.idle.drain(..strays.len()).zip(strays) {
+            worker.mailbox.store(index, Release);
+        }
+        self.running += count;
+        if self.running == 0 {
+            self.idle.drain(..).for_each(|worker| worker.mailbox.store(DISMISSED, Release));
         }
     }
 
-    /// Says how many tasks have become ready.
-    fn finish(&self, index: usize, outcome: Result<()>) -> usize {
-        let progress = &mut *self.progress.lock().expect(UNPOISONED);
-        if progress.outcome.is_ok() {
-            progress.outcome = outcome;
+    /// Dismisses a worker that has waited in vain, unless something has just been dealt to it.
+    fn withdraw(&mut self, worker: &Worker) -> usize {
+        worker.take().unwrap_or_else(|| {
+            self.idle.retain(|other| other.thread != worker.thread);
+            self.vacancies += 1;
+            DISMISSED
+        })
+    }
+
+    fn finish(&mut self, index: usize, thread: ThreadId, outcome: Result<()>) {
+        self.running -= 1;
+        self.nodes[index].ran_on = Some(thread);
+        if self.outcome.is_ok() {
+            self.outcome = outcome;
         }
-        let before = progress.ready.len();
-        for &follower in &self.followers[index] {
-            let (task, waits) = progress.tasks[follower].as_mut().expect("a follower has not started");
-            *waits -= 1;
-            if *waits == 0 {
-                progress.ready.push(Reverse((task.priority, follower)));
+        if self.outcome.is_err() {
+            return self.ready.clear();
+        }
+        for position in 0..self.nodes[index].followers.len() {
+            let follower = self.nodes[index].followers[position];
+            let node = &mut self.nodes[follower];
+            node.waits -= 1;
+            if node.waits == 0 {
+                self.ready.push(Reverse((node.priority, follower)));
             }
         }
-        progress.ready.len() - before
     }
 }

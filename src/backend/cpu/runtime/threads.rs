@@ -18,7 +18,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
-use crate::tuning::cpu::{LINGERING, PIECES_PER_THREAD, SPINS_PER_YIELD};
+use crate::tuning::cpu::{LINGERING, LINGERING_IN_CALL, PIECES_PER_THREAD, SPINS_PER_YIELD};
 
 thread_local! {
     /// The team that this thread works for: its own, unless it is lent to another. A team outlives its
@@ -42,6 +42,23 @@ pub(crate) fn alone<R>(work: impl FnOnce() -> R) -> R {
     }
     let _outer = Restore(ALONE.replace(true));
     work()
+}
+
+/// While this lives, lent threads stay through the steps that have no work for them.
+pub(crate) struct CallInProgress(Arc<Team>);
+
+impl CallInProgress {
+    pub fn new() -> Self {
+        let team = TEAM.with_borrow(Arc::clone);
+        team.calls.fetch_add(1, Relaxed);
+        Self(team)
+    }
+}
+
+impl Drop for CallInProgress {
+    fn drop(&mut self) {
+        self.0.calls.fetch_sub(1, Relaxed);
+    }
 }
 
 /// Runs both, side by side if a thread is free.
@@ -140,6 +157,8 @@ struct Team {
     queue: Mutex<Queue>,
     /// The queued jobs that no thread has claimed. Idle threads watch this, so only those with a job take the lock.
     unclaimed: AtomicUsize,
+    /// The calls that are under way, and so may soon have more jobs.
+    calls: AtomicUsize,
     /// Signals a new job, or the end of a scope.
     changed: Condvar,
 }
@@ -207,7 +226,8 @@ impl Team {
             std::hint::spin_loop();
             spins += 1;
             if spins.is_multiple_of(SPINS_PER_YIELD) {
-                if idle_since.get_or_insert_with(Instant::now).elapsed() > LINGERING {
+                let patience = if self.calls.load(Relaxed) > 0 { LINGERING_IN_CALL } else { LINGERING };
+                if idle_since.get_or_insert_with(Instant::now).elapsed() > patience {
                     return;
                 }
                 std::thread::yield_now();

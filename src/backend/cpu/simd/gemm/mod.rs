@@ -8,9 +8,9 @@ mod solve;
 mod tests;
 
 use std::arch::x86_64::*;
-use std::cell::Cell;
+use std::cell::RefCell;
 
-pub(crate) use product::try_product;
+pub(crate) use product::{repays_packing, try_product};
 pub(crate) use solve::try_solve;
 
 use crate::backend::cpu::runtime::memory::CACHE_LINE;
@@ -25,8 +25,9 @@ const HEIGHT: usize = 3;
 struct PackingBuffer(Vec<__m512>);
 
 thread_local! {
-    /// Kept, since the faults on fresh pages would cost a tile task more than its packing does.
-    static PACKING_BUFFER: Cell<PackingBuffer> = const { Cell::new(PackingBuffer(Vec::new())) };
+    /// Kept, since the faults on fresh pages would cost a tile task more than its packing does. A job that runs
+    /// within another takes the next.
+    static PACKING_BUFFERS: RefCell<Vec<PackingBuffer>> = const { RefCell::new(Vec::new()) };
 }
 
 impl PackingBuffer {
@@ -37,6 +38,16 @@ impl PackingBuffer {
         unsafe {
             self.0.resize(lines, std::mem::zeroed());
             std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), len)
+        }
+    }
+
+    fn packed<V: Vector>(&self) -> &[V::Scalar] {
+        // SAFETY: any bits are scalars, and this many fill the vectors.
+        unsafe {
+            std::slice::from_raw_parts(
+                self.0.as_ptr().cast(),
+                self.0.len() * CACHE_LINE / size_of::<V::Scalar>(),
+            )
         }
     }
 }
@@ -107,10 +118,10 @@ macro_rules! vectors {
 
             #[target_feature(enable = $features)]
             unsafe fn run(job: impl Job) {
-                let mut workspace = PACKING_BUFFER.take();
+                let mut workspace = PACKING_BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
                 // SAFETY: the caller's promise.
                 unsafe { job.run::<Self, $width>(&mut workspace) };
-                PACKING_BUFFER.set(workspace);
+                PACKING_BUFFERS.with_borrow_mut(|spare| spare.push(workspace));
             }
         }
     )+};

@@ -20,6 +20,7 @@ pub(crate) unsafe fn pack<V: Vector>(slivers: &mut [V::Scalar], src: faer::MatRe
     let ((rows, depth), (down, across)) = (src.shape(), (src.row_stride(), src.col_stride()));
     let slivers = &mut slivers[..rows.next_multiple_of(height) * depth];
     let place = |i: usize, l: usize| (i / height * depth + l) * height + i % height;
+    slivers[(rows - rows % height) * depth..].fill(Default::default());
     let (from, to) = (src.as_ptr(), slivers.as_mut_ptr());
     // SAFETY: every run that is read lies within `src`, and every one that is written within a sliver.
     let (done_rows, done_depth) = unsafe {
@@ -33,8 +34,12 @@ pub(crate) unsafe fn pack<V: Vector>(slivers: &mut [V::Scalar], src: faer::MatRe
                     }
                     to.add(place(i, l)).copy_from_nonoverlapping(run, height);
                 }
+                for i in (whole..rows - rows % SIDE).step_by(SIDE) {
+                    to.add(place(i, l))
+                        .copy_from_nonoverlapping(from.offset(l as isize * across).add(i), SIDE);
+                }
             }
-            (whole, depth)
+            (rows - rows % SIDE, depth)
         } else if across == 1 {
             let (whole, deep) = (rows - rows % SIDE, depth - depth % SIDE);
             for i in (0..whole).step_by(SIDE) {
@@ -51,9 +56,9 @@ pub(crate) unsafe fn pack<V: Vector>(slivers: &mut [V::Scalar], src: faer::MatRe
             (0, 0)
         }
     };
-    for l in 0..depth {
-        for i in if l < done_depth { done_rows } else { 0 }..rows.next_multiple_of(height) {
-            slivers[place(i, l)] = if i < rows { src[(i, l)] } else { Default::default() };
+    for l in if done_rows == rows { done_depth } else { 0 }..depth {
+        for i in if l < done_depth { done_rows } else { 0 }..rows {
+            slivers[place(i, l)] = src[(i, l)];
         }
     }
 }

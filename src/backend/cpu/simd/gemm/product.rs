@@ -1,4 +1,4 @@
-//! Goto's real matrix product on one thread.
+//! Goto's real matrix product, by one thread and any that are idle.
 //!
 //! Both factors are copied, a block at a time, into the order in which the innermost loop reads them.
 //! faer leaves one of them where it lies, so on tiles of a large matrix its speed hangs on their strides.
@@ -15,76 +15,122 @@ use super::pack::pack;
 use super::registers::{Slivers, in_registers};
 use super::{HEIGHT, Job, PackingBuffer, Vector, try_job};
 use crate::backend::cpu::ops::pairwise::Product;
+use crate::backend::cpu::runtime::threads::{join, threads};
 use crate::backend::{Mask, ONE};
-use crate::tuning::cpu::{BLOCK_SLIVERS, LEAST_PACKED, SLAB_COLUMNS, SLAB_DEPTH};
+use crate::tuning::cpu::{BLOCK_SLIVERS, LEAST_PACKED, SLAB_COLUMNS, SLAB_DEPTH, block_slivers};
 use crate::types::element::Widen;
 
 /// Says whether it has made the product. It leaves complex and thin ones alone.
 pub(crate) fn try_product(product: Product) -> bool {
-    let Product { c, mask, alpha, a, b, beta } = product;
-    let product = match c.is_column_major() {
-        true => Product { c, mask, alpha, a, b, beta },
-        false => Product { c: c.t(), mask: mask.transposed(), alpha, a: b.t(), b: a.t(), beta },
-    };
-    let sizes = [product.c.rows(), product.c.cols(), a.cols()];
-    let thin = sizes.into_iter().zip(LEAST_PACKED).any(|(size, least)| size < least);
-    !thin && product.c.is_column_major() && try_job(a.dtype(), product)
+    let product = if product.c.is_column_major() { product } else { product.t() };
+    repays_packing(&product) && try_job(product.a.dtype(), product)
+}
+
+/// A row-major `c` must have been transposed first.
+pub(crate) fn repays_packing(Product { c, a, .. }: &Product) -> bool {
+    let is_thin =
+        [c.rows(), c.cols(), a.cols()].into_iter().zip(LEAST_PACKED).any(|(size, least)| size < least);
+    !is_thin && !a.dtype().is_complex() && c.is_column_major()
+}
+
+/// The size of equal parts of `len`, so that none is left too small to repay its pass over the other factor.
+fn even(len: usize, most: usize, grain: usize) -> usize {
+    len.div_ceil(len.div_ceil(most)).next_multiple_of(grain)
 }
 
 impl Job for Product<'_> {
     #[inline(always)]
     unsafe fn run<V: Vector, const WIDTH: usize>(self, workspace: &mut PackingBuffer) {
-        let Self { c, mask, alpha, a, b, beta } = self;
+        let Self { mut c, mask, alpha, a, b, beta } = self;
         let ((m, n), k, height) = (c.shape(), a.cols(), HEIGHT * V::LANES);
         assert!(c.is_column_major() && a.rows() == m && b.shape() == (k, n) && k > 0);
-        let (mut c, a, b) = (c.stored::<V::Scalar>(), a.stored::<V::Scalar>(), b.stored::<V::Scalar>());
-
-        // Blocks are of even size, so that none is left too small to repay its pass over the others.
-        let even =
-            |len: usize, most: usize, grain: usize| len.div_ceil(len.div_ceil(most)).next_multiple_of(grain);
         let (depth, slab_cols) = (even(k, SLAB_DEPTH, 8), even(n, SLAB_COLUMNS, WIDTH));
-        let block_rows = even(m, BLOCK_SLIVERS * height, height);
-        let (block, slab) =
-            workspace.scalars::<V>(depth * (block_rows + slab_cols)).split_at_mut(depth * block_rows);
+        let block_rows =
+            even(m, block_slivers(m / height, height * slab_cols * depth, threads()) * height, height);
         // Against a single block each sliver of `b` is used once. If its columns are runs, it is packed
         // just before that use, and never leaves L1.
-        let unslabbed = m <= block_rows && b.row_stride() == 1;
+        let packs_slab = m > block_rows || b.strides().0 != 1;
 
         for left in (0..n).step_by(slab_cols) {
             for first in (0..k).step_by(depth) {
-                let (cols, depth) = (slab_cols.min(n - left), depth.min(k - first));
-                let scalars = [alpha, if first == 0 { beta } else { ONE }].map(V::Scalar::from_complex64);
-                let lines = b.submatrix(first, left, depth, cols).transpose();
-                if !unslabbed {
+                let (cols, terms) = (left..n.min(left + slab_cols), first..k.min(first + depth));
+                let part = Product {
+                    c: c.view_mut().col_range(cols.clone()),
+                    mask: mask.seen_from(0, left),
+                    alpha,
+                    a: a.col_range(terms.clone()),
+                    b: b.block(terms, cols),
+                    beta: if first == 0 { beta } else { ONE },
+                };
+                if packs_slab {
+                    let slab = workspace.scalars::<V>(depth * slab_cols);
                     // SAFETY: the caller's promise.
-                    unsafe { pack::<V>(slab, lines, WIDTH) };
+                    unsafe { pack::<V>(slab, part.b.t().stored::<V::Scalar>(), WIDTH) };
                 }
-                for top in (0..m).step_by(block_rows) {
-                    let rows = block_rows.min(m - top);
+                // SAFETY: the caller's promise.
+                unsafe {
+                    share_blocks::<V>(Block { part, slab: packs_slab.then_some(workspace) }, block_rows)
+                };
+            }
+        }
+    }
+}
+
+/// Some rows of a product that is one slab wide and deep.
+struct Block<'a> {
+    part: Product<'a>,
+    /// Its `b`, if that has been packed.
+    slab: Option<&'a PackingBuffer>,
+}
+
+/// Threads that have finished their own products take blocks of this one. No more is packed for that, and
+/// each entry is summed in the same order whoever takes it.
+///
+/// # Safety
+/// The processor has `V`'s features.
+unsafe fn share_blocks<V: Vector>(Block { part, slab }: Block, block_rows: usize) {
+    let at = part.c.rows().div_ceil(block_rows) / 2 * block_rows;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if at == 0 {
+            return V::run(Block { part, slab });
+        }
+        let [top, bottom] = part.split_rows(at).map(|part| Block { part, slab });
+        join(|| share_blocks::<V>(top, block_rows), || share_blocks::<V>(bottom, block_rows));
+    }
+}
+
+impl Job for Block<'_> {
+    #[inline(always)]
+    unsafe fn run<V: Vector, const WIDTH: usize>(self, workspace: &mut PackingBuffer) {
+        let Product { c, mask, alpha, a, b, beta } = self.part;
+        let ((m, n), depth, height) = (c.shape(), a.cols(), HEIGHT * V::LANES);
+        let (mut c, lines) = (c.stored::<V::Scalar>(), b.t().stored::<V::Scalar>());
+        let (scalars, slivers) = ([alpha, beta].map(V::Scalar::from_complex64), m.div_ceil(height));
+        let (sliver, block) =
+            workspace.scalars::<V>(depth * (WIDTH + slivers * height)).split_at_mut(depth * WIDTH);
+        // SAFETY: the caller's promise.
+        unsafe { pack::<V>(block, a.stored::<V::Scalar>(), height) };
+        for j in (0..n).step_by(WIDTH) {
+            let width = WIDTH.min(n - j);
+            let b = match self.slab {
+                Some(slab) => &slab.packed::<V>()[j * depth..][..WIDTH * depth],
+                None => {
                     // SAFETY: the caller's promise.
-                    unsafe { pack::<V>(block, a.submatrix(top, first, rows, depth), height) };
-                    for line in (0..cols).step_by(WIDTH) {
-                        let (j, width) = (left + line, WIDTH.min(cols - line));
-                        let b = &mut slab[if unslabbed { 0 } else { line * depth }..][..WIDTH * depth];
-                        if unslabbed {
-                            // SAFETY: the caller's promise.
-                            unsafe { pack::<V>(b, lines.subrows(line, width), WIDTH) };
-                        }
-                        for (i, a) in (top..top + rows).step_by(height).zip(block.chunks(height * depth)) {
-                            let c = c.as_mut().submatrix_mut(i, j, height.min(m - i), width);
-                            let share = (i - top) / height * b.len() / BLOCK_SLIVERS;
-                            let upcoming = match unslabbed {
-                                // Packing this sliver has already asked for the next.
-                                true => lines.ptr_at(line + 2 * WIDTH + share / depth, share % depth),
-                                false => b.as_ptr_range().end.wrapping_add(share),
-                            };
-                            // SAFETY: the caller's promise.
-                            unsafe {
-                                tile::<V, WIDTH>(c, mask.seen_from(i, j), Slivers { a, b, upcoming }, scalars)
-                            };
-                        }
-                    }
+                    unsafe { pack::<V>(sliver, lines.subrows(j, width), WIDTH) };
+                    &*sliver
                 }
+            };
+            for (i, a) in (0..m).step_by(height).zip(block.chunks(height * depth)) {
+                let c = c.as_mut().submatrix_mut(i, j, height.min(m - i), width);
+                let share = i / height * b.len() / BLOCK_SLIVERS;
+                let upcoming = match self.slab {
+                    Some(_) => b.as_ptr_range().end.wrapping_add(share),
+                    // Packing this sliver has already asked for the next.
+                    None => lines.ptr_at(j + 2 * WIDTH + share / depth, share % depth),
+                };
+                // SAFETY: the caller's promise.
+                unsafe { tile::<V, WIDTH>(c, mask.seen_from(i, j), Slivers { a, b, upcoming }, scalars) };
             }
         }
     }
