@@ -1,7 +1,7 @@
 //! The numbers that were chosen for speed, each with its reason. They can change a result's
 //! rounding, but never whether it is right. Sizes that a kernel's code fixes stand beside it.
 //!
-//! They were measured on an H100, an H200, 16 Xeon cores, and 2 cores of an EPYC and of two older Xeons.
+//! They were measured on an H100, an H200, 16 Xeon cores, and 2 cores of two EPYCs and of two older Xeons.
 
 pub(crate) mod algo {
     /// Up to this order, the norms in a condition number are sooner computed than estimated.
@@ -75,8 +75,8 @@ pub(crate) mod auto {
     pub const SERIAL_COLUMNS: f64 = 400.0;
     /// The CPU's panels take this many times as long as a product of their size.
     pub const PANEL_SLOWDOWN: f64 = 2.75;
-    /// The seconds that it takes to share work among sleeping threads.
-    pub const WAKING: f64 = 250e-6;
+    /// The seconds that it takes to share work among threads: more than in a loop of calls, and less than if all sleep.
+    pub const WAKING: f64 = 80e-6;
 }
 
 #[cfg(feature = "mpi")]
