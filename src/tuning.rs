@@ -176,6 +176,8 @@ pub(crate) mod cpu {
     pub const LINGERING_IN_CALL: std::time::Duration = std::time::Duration::from_millis(1);
     /// Meanwhile it offers its core to others after this many looks. That is a system call, during which it sees nothing.
     pub const SPINS_PER_YIELD: usize = 256;
+    /// A worker on tile tasks does so less often, since a task that comes meanwhile goes to another core.
+    pub const WATCHING_PER_YIELD: std::time::Duration = std::time::Duration::from_micros(30);
     /// The streams that a conversion reads at once. An Ice Lake core reads this many a third faster than one.
     #[cfg(target_arch = "x86_64")]
     pub const READ_STREAMS: usize = 8;

@@ -5,9 +5,9 @@
 //! A task keeps to its thread, so its rounding does not depend on who else is idle.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
-use std::sync::atomic::AtomicUsize;
+use std::collections::BinaryHeap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use super::threads::{Scope, alone, scope, threads};
 use crate::Result;
 use crate::backend::{Priority, Task};
-use crate::tuning::cpu::LINGERING_IN_CALL;
+use crate::tuning::cpu::{LINGERING_IN_CALL, WATCHING_PER_YIELD};
 
 pub(crate) fn run(tasks: Vec<Task>) -> Result<()> {
     let mut nodes = Vec::from_iter(tasks.iter().map(|task| Node {
@@ -32,14 +32,8 @@ pub(crate) fn run(tasks: Vec<Task>) -> Result<()> {
         task.after.iter().for_each(|&earlier| nodes[earlier].followers.push(index));
         ready.extend(task.after.is_empty().then_some(Reverse((task.priority, index))));
     }
-    let progress = Progress {
-        nodes,
-        ready,
-        idle: VecDeque::new(),
-        running: 0,
-        vacancies: threads() - 1,
-        outcome: Ok(()),
-    };
+    let progress =
+        Progress { nodes, ready, idle: Vec::new(), running: 0, vacancies: threads() - 1, outcome: Ok(()) };
     let schedule = Schedule { tasks: tasks.into_iter().map(Mutex::new).collect(), progress: progress.into() };
     scope(|scope| schedule.work(scope));
     schedule.progress.into_inner().expect(UNPOISONED).outcome
@@ -60,10 +54,11 @@ impl Schedule<'_> {
 
     /// Runs tasks until all are done, or there has been none for a while.
     fn work<'s>(&'s self, scope: &Scope<'s>) {
-        let worker = Arc::new(Worker { thread: thread::current().id(), mailbox: AtomicUsize::new(EMPTY) });
+        let worker =
+            Arc::new(Worker { thread: thread::current().id(), mailbox: EMPTY.into(), is_away: false.into() });
         let mut progress = self.lock();
         loop {
-            progress.idle.push_back(Arc::clone(&worker));
+            progress.idle.push(Arc::clone(&worker));
             progress.deal();
             let recruits = progress.ready.len().min(progress.vacancies);
             progress.vacancies -= recruits;
@@ -86,6 +81,8 @@ struct Worker {
     thread: ThreadId,
     /// The index of its next task, or one of the two values below.
     mailbox: AtomicUsize,
+    /// It has offered its core to others. On a crowded machine, a task that came now would wait long for its return.
+    is_away: AtomicBool,
 }
 
 const EMPTY: usize = usize::MAX;
@@ -96,13 +93,19 @@ impl Worker {
         (self.mailbox.load(Relaxed) != EMPTY).then(|| self.mailbox.swap(EMPTY, Acquire))
     }
 
-    /// It does not offer its core to others meanwhile, since a task that came then would wait for its return.
     fn watch(&self) -> Option<usize> {
-        let since = Instant::now();
+        let (since, mut next_yield) = (Instant::now(), WATCHING_PER_YIELD);
         loop {
-            match self.take() {
-                None if since.elapsed() < LINGERING_IN_CALL => std::hint::spin_loop(),
-                found => return found,
+            let (found, waited) = (self.take(), since.elapsed());
+            if found.is_some() || waited > LINGERING_IN_CALL {
+                return found;
+            }
+            std::hint::spin_loop();
+            if waited > next_yield {
+                self.is_away.store(true, Relaxed);
+                thread::yield_now();
+                self.is_away.store(false, Relaxed);
+                next_yield = since.elapsed() + WATCHING_PER_YIELD;
             }
         }
     }
@@ -121,8 +124,8 @@ struct Node {
 struct Progress {
     nodes: Vec<Node>,
     ready: BinaryHeap<Reverse<(Priority, usize)>>,
-    /// The workers that watch an empty mailbox, in the order in which they began to.
-    idle: VecDeque<Arc<Worker>>,
+    /// The workers that watch an empty mailbox, with the longest idle first.
+    idle: Vec<Arc<Worker>>,
     running: usize,
     /// How many more workers the pool has threads for.
     vacancies: usize,
@@ -132,19 +135,23 @@ struct Progress {
 impl Progress {
     /// Gives the most urgent tasks to the idle workers, or dismisses them if the work is over.
     fn deal(&mut self) {
-        let count = self.ready.len().min(self.idle.len());
+        let mut present: SmallVec<[Arc<Worker>; 16]> = self
+            .idle
+            .extract_if(.., |worker| !self.ready.is_empty() && !worker.is_away.load(Relaxed))
+            .collect();
+        let count = self.ready.len().min(present.len());
         let mut strays = SmallVec::<[usize; 16]>::new();
         for Reverse((_, index)) in std::iter::from_fn(|| self.ready.pop()).take(count) {
             let home = self.nodes[index].last_writer.and_then(|writer| self.nodes[writer].ran_on);
-            let place = self.idle.iter().position(|worker| Some(worker.thread) == home);
-            match place.and_then(|place| self.idle.remove(place)) {
-                Some(worker) => worker.mailbox.store(index, Release),
+            match present.iter().position(|worker| Some(worker.thread) == home) {
+                Some(place) => present.remove(place).mailbox.store(index, Release),
                 None => strays.push(index),
             }
         }
-        for (worker, index) in self.idle.drain(..strays.len()).zip(strays) {
+        for (worker, index) in present.drain(..strays.len()).zip(strays) {
             worker.mailbox.store(index, Release);
         }
+        self.idle.extend(present);
         self.running += count;
         if self.running == 0 {
             self.idle.drain(..).for_each(|worker| worker.mailbox.store(DISMISSED, Release));
