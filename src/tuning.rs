@@ -148,14 +148,20 @@ pub(crate) mod cpu {
     pub const TASK_PRODUCTS: usize = 1 << 20;
     /// The least memory traffic that repays it.
     pub const TASK_BYTES: usize = 1 << 19;
-    /// Fewer tasks would lose what they gain to moving the operands between their caches.
+    /// Work of fewer tasks stays on one thread, since moving operands between caches would cost what sharing gains.
     pub const LEAST_TASKS: usize = 4;
     /// With a shorter side than this, a matrix is too small or too thin for our own product with a vector.
     pub const LEAST_GEMV_SIDE: usize = 32;
     /// What is only read stays where it is in the caches, so less of it repays another thread.
-    pub const GEMV_TASK_BYTES: usize = 1 << 17;
-    /// A thread gets several pieces only if each is this many times as large. Faster cores then relieve slower ones.
-    pub const GEMV_PIECE_TASKS: usize = 4;
+    const GEMV_TASK_BYTES: usize = 1 << 17;
+    /// The tasks of a gemv on a matrix of this many `bytes`. A large one has several for each thread, to balance the load.
+    pub fn gemv_tasks(bytes: usize, threads: usize) -> usize {
+        let most = bytes / GEMV_TASK_BYTES;
+        if most <= 1 || threads == 1 {
+            return 1;
+        }
+        (most / 4).clamp(threads, 2 * PIECES_PER_THREAD * threads).min(most)
+    }
     /// The vector that lines of this length share stays in the L1 cache, or nearly.
     pub const GEMV_LINE: usize = 4096;
     /// From this size glibc maps fresh pages, which are zero already. It may clear a smaller block on one thread.
@@ -171,13 +177,13 @@ pub(crate) mod cpu {
     /// A thread with no job watches for one this long before it sleeps, or goes back to rayon. Most gaps between the
     /// steps of a call are shorter than waking takes.
     pub const LINGERING: std::time::Duration = std::time::Duration::from_micros(200);
-    /// While a call is under way it watches for longer, since that will soon want it again. After the call, watching keeps it
-    /// from the user's own jobs.
+    /// An idle thread waits this long for a job during a call, whose next step will soon need it. Between calls, so long
+    /// a wait would keep it from the user's own jobs.
     pub const LINGERING_IN_CALL: std::time::Duration = std::time::Duration::from_millis(1);
-    /// Meanwhile it offers its core to others after this many looks. That is a system call, during which it sees nothing.
+    /// An idle thread yields its core after this many spins. That is a system call, during which it sees no job.
     pub const SPINS_PER_YIELD: usize = 256;
-    /// A worker on tile tasks does so less often, since a task that comes meanwhile goes to another core.
-    pub const WATCHING_PER_YIELD: std::time::Duration = std::time::Duration::from_micros(30);
+    /// An idle worker on tile tasks yields its core only this often, since a task that comes meanwhile goes to another core.
+    pub const YIELD_INTERVAL: std::time::Duration = std::time::Duration::from_micros(30);
     /// The streams that a conversion reads at once. An Ice Lake core reads this many a third faster than one.
     #[cfg(target_arch = "x86_64")]
     pub const READ_STREAMS: usize = 8;

@@ -186,7 +186,7 @@ mod openblas {
 
     type Int<'a> = &'a i32;
 
-    // ndarray-linalg has no product, no LU of a view, no QR that does not also form Q, and only the slow eigensolver.
+    // ndarray-linalg has no product, no LU of a view, no QR that does not also form Q, and no syevd.
     #[link(name = "openblas")]
     unsafe extern "C" {
         fn dgetrf_(m: Int, n: Int, a: *mut f64, lda: Int, pivots: *mut i32, info: &mut i32);

@@ -5,7 +5,7 @@ use std::alloc;
 use ndarray::{Array, Dimension, IxDyn, ShapeBuilder};
 
 use super::operand::dimension;
-use crate::backend::{Buffer, CPU, Layout, Location, Strided, ViewMut, allocate_uninit, allocate_zeroed};
+use crate::backend::{Buffer, CPU, Layout, Location, Strided, ViewMut, allocate_block};
 use crate::dispatch::{Output, matrices, transfer};
 use crate::{Element, Error, Result};
 
@@ -109,7 +109,7 @@ fn with_capacity<A: Element>(len: usize, zeroed: bool) -> Option<Vec<A>> {
     }
     // SAFETY: the size is not zero, and the block is the global allocator's, with the layout of that capacity.
     unsafe {
-        let start = if zeroed { allocate_zeroed(layout) } else { allocate_uninit(layout) };
+        let start = allocate_block(layout, zeroed);
         (!start.is_null()).then(|| Vec::from_raw_parts(start.cast(), 0, len))
     }
 }

@@ -17,9 +17,7 @@ mod traits;
 mod view;
 
 use budget::Budget;
-pub(crate) use cpu::{
-    CPU, CallInProgress, allocate_uninit, allocate_zeroed, join, try_collect, try_collect_in_parallel,
-};
+pub(crate) use cpu::{CPU, CallInProgress, allocate_block, join, try_collect, try_collect_in_parallel};
 #[cfg(feature = "mpi")]
 pub(crate) use cuda::gpu_count;
 pub(crate) use cuda::{diagnostics, is_gpu_open, open_gpu, open_gpu_with_blas};

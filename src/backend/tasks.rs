@@ -64,7 +64,7 @@ pub(crate) struct Task<'a> {
     pub(super) priority: Priority,
     /// The earlier tasks that must have finished.
     pub(super) after: Vec<usize>,
-    /// The one of them that leaves the first tile of its output in a cache.
+    /// The earlier task that last wrote this one's output, which may still be in that core's cache.
     pub(super) last_writer: Option<usize>,
     /// To be called once. The call does not free it, so the backend chooses which thread does.
     pub(super) body: Box<dyn FnMut() -> Result<()> + Send + 'a>,
@@ -144,13 +144,10 @@ impl<'a> Tasks<'a> {
             let tiles = |range: &Range<usize>, side: usize| range.start / side..range.end.div_ceil(side);
             let down = matrix.rows().div_ceil(*height);
             histories.resize(down * matrix.cols().div_ceil(*width), History::default());
-            let (rows, cols) = (tiles(&part.rows, *height), tiles(&part.cols, *width));
-            for history in histories
-                .chunks_mut(down.max(1))
-                .take(cols.end)
-                .skip(cols.start)
-                .flat_map(|column| &mut column[rows.clone()])
+            for (i, j) in
+                tiles(&part.cols, *width).flat_map(|j| tiles(&part.rows, *height).map(move |i| (i, j)))
             {
+                let history = &mut histories[i + j * down];
                 // Neighbouring tiles mostly have the same writer.
                 after.extend(history.writer.filter(|writer| after.last() != Some(writer)));
                 if written {

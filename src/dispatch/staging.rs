@@ -226,8 +226,8 @@ fn run<const O: usize, const I: usize, R>(
     let mut restartable = true;
     let outcome = with_cpu_fallback(chosen, for_host, |backend| {
         let _span = tracing::debug_span!("call", operation, device = %backend, shape = ?outputs[0].get().shape(), bytes = traffic(&outputs, &inputs)).entered();
-        let has_steps = arithmetic.is_some_and(|arithmetic| arithmetic.products >= TASK_PRODUCTS as f64);
-        let _in_progress = (has_steps && backend.is_host_memory()).then(CallInProgress::new);
+        let is_large = arithmetic.is_some_and(|arithmetic| arithmetic.products >= TASK_PRODUCTS as f64);
+        let _in_progress = (is_large && backend.is_host_memory()).then(CallInProgress::new);
         let mut stage = Stage::new(backend, arithmetic.is_some(), &outputs, &inputs)?;
         restartable = !zip(&outputs, &stage.outputs)
             .any(|pair| matches!(pair, (Output::Updated(_) | Output::Scratch(_), None)));

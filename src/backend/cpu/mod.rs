@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::ops::Range;
 
-pub(crate) use memory::{allocate_uninit, allocate_zeroed, try_collect, try_collect_in_parallel};
+pub(crate) use memory::{allocate_block, try_collect, try_collect_in_parallel};
 use ops::eigen::{chase, diamonds, jacobi, merge, small};
 use ops::*;
 use runtime::*;
@@ -65,11 +65,11 @@ impl Memory for Cpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<*mut u8> {
-        memory::allocate(bytes, allocate_zeroed)
+        memory::allocate(bytes, true)
     }
 
     fn allocate_uninit(&self, bytes: usize) -> Result<*mut u8> {
-        memory::allocate(bytes, allocate_uninit)
+        memory::allocate(bytes, false)
     }
 
     unsafe fn release(&self, start: *mut u8, bytes: usize) {

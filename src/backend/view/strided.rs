@@ -44,7 +44,7 @@ impl Strided<Buffer> {
         Ok(Self { start: access.start(), dtype, layout, location: Location::Device(backend), access })
     }
 
-    /// The same without clearing host memory, which would also draw it into the cache of one core.
+    /// A new array whose host memory is not cleared. Clearing would also draw it into the cache of one core.
     ///
     /// # Safety
     /// No element is read before it has been written.
@@ -59,7 +59,7 @@ impl Strided<Buffer> {
         Ok(Self { start: access.start(), dtype, layout, location: Location::Device(backend), access })
     }
 
-    /// As [`allocate`](Self::allocate) in host memory, outside the CPU's limit: for what stays there because its device has no room.
+    /// A new array in host memory, outside the CPU's limit: for what stays there because its device has no room.
     pub(crate) fn allocate_on_host(operation: &'static str, dtype: DType, layout: Layout) -> Result<Self> {
         let access = Buffer::on_host(layout.checked_bytes(operation, dtype)?)?;
         Ok(Self { start: access.start(), dtype, layout, location: Location::Device(&CPU), access })

@@ -131,7 +131,7 @@ fn shared_gemm<T: Native>(product: Product, threads: usize) -> Result<()> {
     let tasks = if is_whole { pieces_for(&product, threads) } else { tasks_for(m, n / 2, k).min(threads) };
     let multiply =
         || if is_whole { tiled_gemm::<T>(product, tasks) } else { lower_gemm::<T>(product, tasks) };
-    // Otherwise the packed kernel would offer its blocks, and wake threads for too little.
+    // A small product stays on this thread, or the packed kernel would wake others for its blocks.
     if tasks > 1 { multiply() } else { alone(multiply) }
 }
 

@@ -123,7 +123,7 @@ unsafe fn copy_tile<W: Copy>(tile: Tile) {
 /// The side of a square that is read whole and then written whole.
 const SIDE: usize = 8;
 
-/// The lines of a tile often compete for one set of the cache, so each is finished with at once.
+/// A transposing copy, by squares. At a power-of-two stride a tile's cache lines evict each other, so each is used at once.
 ///
 /// # Safety
 /// See [`TileKernel`]. The tile is made of squares. `dst` runs along its inner axis, and `src` along its outer.
@@ -139,7 +139,7 @@ unsafe fn transpose_tile<W: Copy>(Tile { dst, src, inner, outer }: Tile) {
                 // The runs are too short for the processor to see a stream in them.
                 prefetch(from(line).wrapping_offset(next_tile * inner.src));
                 prefetch(to(line).wrapping_offset(next_tile));
-                // SAFETY: so does this one.
+                // SAFETY: the run lies within the tile.
                 unsafe { to(line).cast::<[W; SIDE]>().write(square.map(|run| run[line])) };
             }
         }

@@ -14,7 +14,7 @@ use crate::backend::cpu::runtime::memory::try_collect;
 use crate::backend::cpu::runtime::threads::threads;
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::Native;
-use crate::tuning::cpu::{GEMV_LINE, GEMV_PIECE_TASKS, GEMV_TASK_BYTES, LEAST_GEMV_SIDE, PIECES_PER_THREAD};
+use crate::tuning::cpu::{GEMV_LINE, LEAST_GEMV_SIDE, gemv_tasks};
 
 /// The lines that are read at once.
 const STREAMS: usize = 4;
@@ -28,9 +28,8 @@ pub(crate) fn takes(product: &Product) -> bool {
 }
 
 pub(crate) fn gemv<T: Native>(product: Product) -> Result<()> {
-    let tasks = product.a.rows() * product.a.cols() * size_of::<T>() / GEMV_TASK_BYTES;
-    let pieces = (tasks / GEMV_PIECE_TASKS).clamp(threads(), 2 * PIECES_PER_THREAD * threads());
-    share_out::<T>(product, if tasks > 1 && threads() > 1 { tasks.min(pieces) } else { 1 })
+    let tasks = gemv_tasks(product.a.rows() * product.a.cols() * size_of::<T>(), threads());
+    share_out::<T>(product, tasks)
 }
 
 /// Cuts across the lines first, which keeps them long. Sums are cut in the same places however many `tasks` there are.

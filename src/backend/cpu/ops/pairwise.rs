@@ -61,7 +61,7 @@ impl Product<'_> {
         ]
     }
 
-    /// The same sums, as the transpose of the result.
+    /// `cᵀ ← α bᵀ aᵀ + β cᵀ`.
     pub fn t(self) -> Self {
         Self { c: self.c.t(), mask: self.mask.transposed(), a: self.b.t(), b: self.a.t(), ..self }
     }

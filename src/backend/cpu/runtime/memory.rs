@@ -13,41 +13,28 @@ pub(crate) const CACHE_LINE: usize = 64;
 /// Enough for every element, and no more, so that the allocator can hand out fresh pages as zeros.
 const ALIGNMENT: usize = 16;
 
-/// The `allocator` is one of the two below. A workspace is zeroed, so that it holds valid numbers before it is written.
-pub(crate) fn allocate(bytes: usize, allocator: unsafe fn(Layout) -> *mut u8) -> Result<*mut u8> {
+/// A workspace is `zeroed`, so that it holds valid numbers before it is first written.
+pub(crate) fn allocate(bytes: usize, zeroed: bool) -> Result<*mut u8> {
     assert!(bytes > 0);
     let refused = || Error::OutOfMemory { device: CPU.to_string(), bytes };
     let layout = Layout::from_size_align(bytes, ALIGNMENT).map_err(|_| refused())?;
     // SAFETY: the layout's size is not zero.
-    let start = unsafe { allocator(layout) };
+    let start = unsafe { allocate_block(layout, zeroed) };
     if start.is_null() {
         return Err(refused());
     }
     Ok(start)
 }
 
-/// As [`alloc`], but on huge pages.
+/// As [`alloc`] or [`alloc_zeroed`], but on huge pages, and a block that has to be cleared is cleared by many threads.
 ///
 /// # Safety
 /// The layout's size is not zero.
-pub(crate) unsafe fn allocate_uninit(layout: Layout) -> *mut u8 {
-    // SAFETY: the caller's promise.
-    let start = unsafe { alloc(layout) };
-    if !start.is_null() {
-        advise_huge_pages(start, layout.size());
-    }
-    start
-}
-
-/// As [`alloc_zeroed`], but on huge pages, and a block that has to be cleared is cleared by many threads.
-///
-/// # Safety
-/// The layout's size is not zero.
-pub(crate) unsafe fn allocate_zeroed(layout: Layout) -> *mut u8 {
-    let clears = (2 * TASK_BYTES..FRESH_BYTES).contains(&layout.size());
+pub(crate) unsafe fn allocate_block(layout: Layout, zeroed: bool) -> *mut u8 {
+    let clears = zeroed && (2 * TASK_BYTES..FRESH_BYTES).contains(&layout.size());
     // SAFETY: the caller's promise. A block that is not null has that many bytes, which are ours.
     unsafe {
-        let start = if clears { alloc(layout) } else { alloc_zeroed(layout) };
+        let start = if zeroed && !clears { alloc_zeroed(layout) } else { alloc(layout) };
         if !start.is_null() {
             advise_huge_pages(start, layout.size());
             if clears {

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use super::threads::{Scope, alone, scope, threads};
 use crate::Result;
 use crate::backend::{Priority, Task};
-use crate::tuning::cpu::{LINGERING_IN_CALL, WATCHING_PER_YIELD};
+use crate::tuning::cpu::{LINGERING_IN_CALL, YIELD_INTERVAL};
 
 pub(crate) fn run(tasks: Vec<Task>) -> Result<()> {
     let mut nodes = Vec::from_iter(tasks.iter().map(|task| Node {
@@ -42,7 +42,7 @@ pub(crate) fn run(tasks: Vec<Task>) -> Result<()> {
 const UNPOISONED: &str = "no task runs under the schedule's lock, and none runs twice";
 
 struct Schedule<'a> {
-    /// They are freed together at the end, since threads that each freed one would queue for the allocator's lock.
+    /// Tasks are freed together at the end, since threads that each freed one would queue for the allocator's lock.
     tasks: Vec<Mutex<Task<'a>>>,
     progress: Mutex<Progress>,
 }
@@ -54,8 +54,11 @@ impl Schedule<'_> {
 
     /// Runs tasks until all are done, or there has been none for a while.
     fn work<'s>(&'s self, scope: &Scope<'s>) {
-        let worker =
-            Arc::new(Worker { thread: thread::current().id(), mailbox: EMPTY.into(), is_away: false.into() });
+        let worker = Arc::new(Worker {
+            thread: thread::current().id(),
+            mailbox: EMPTY.into(),
+            is_yielding: false.into(),
+        });
         let mut progress = self.lock();
         loop {
             progress.idle.push(Arc::clone(&worker));
@@ -81,8 +84,8 @@ struct Worker {
     thread: ThreadId,
     /// The index of its next task, or one of the two values below.
     mailbox: AtomicUsize,
-    /// It has offered its core to others. On a crowded machine, a task that came now would wait long for its return.
-    is_away: AtomicBool,
+    /// A worker that is yielding its core gets no task, since on an oversubscribed machine it may be long in coming back.
+    is_yielding: AtomicBool,
 }
 
 const EMPTY: usize = usize::MAX;
@@ -93,8 +96,9 @@ impl Worker {
         (self.mailbox.load(Relaxed) != EMPTY).then(|| self.mailbox.swap(EMPTY, Acquire))
     }
 
+    /// Spins until something comes to the mailbox, or for `LINGERING_IN_CALL`.
     fn watch(&self) -> Option<usize> {
-        let (since, mut next_yield) = (Instant::now(), WATCHING_PER_YIELD);
+        let (since, mut next_yield) = (Instant::now(), YIELD_INTERVAL);
         loop {
             let (found, waited) = (self.take(), since.elapsed());
             if found.is_some() || waited > LINGERING_IN_CALL {
@@ -102,10 +106,10 @@ impl Worker {
             }
             std::hint::spin_loop();
             if waited > next_yield {
-                self.is_away.store(true, Relaxed);
+                self.is_yielding.store(true, Relaxed);
                 thread::yield_now();
-                self.is_away.store(false, Relaxed);
-                next_yield = since.elapsed() + WATCHING_PER_YIELD;
+                self.is_yielding.store(false, Relaxed);
+                next_yield = since.elapsed() + YIELD_INTERVAL;
             }
         }
     }
@@ -124,7 +128,7 @@ struct Node {
 struct Progress {
     nodes: Vec<Node>,
     ready: BinaryHeap<Reverse<(Priority, usize)>>,
-    /// The workers that watch an empty mailbox, with the longest idle first.
+    /// The workers that watch an empty mailbox, roughly with the longest idle first.
     idle: Vec<Arc<Worker>>,
     running: usize,
     /// How many more workers the pool has threads for.
@@ -137,7 +141,7 @@ impl Progress {
     fn deal(&mut self) {
         let mut present: SmallVec<[Arc<Worker>; 16]> = self
             .idle
-            .extract_if(.., |worker| !self.ready.is_empty() && !worker.is_away.load(Relaxed))
+            .extract_if(.., |worker| !self.ready.is_empty() && !worker.is_yielding.load(Relaxed))
             .collect();
         let count = self.ready.len().min(present.len());
         let mut strays = SmallVec::<[usize; 16]>::new();

@@ -25,8 +25,8 @@ const HEIGHT: usize = 3;
 struct PackingBuffer(Vec<__m512>);
 
 thread_local! {
-    /// Kept, since the faults on fresh pages would cost a tile task more than its packing does. A job that runs
-    /// within another takes the next.
+    /// Kept, since the faults on fresh pages would cost a tile task more than its packing does. They are a stack,
+    /// since a product holds one for its slab while each block takes another.
     static PACKING_BUFFERS: RefCell<Vec<PackingBuffer>> = const { RefCell::new(Vec::new()) };
 }
 

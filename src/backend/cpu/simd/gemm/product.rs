@@ -26,7 +26,7 @@ pub(crate) fn try_product(product: Product) -> bool {
     repays_packing(&product) && try_job(product.a.dtype(), product)
 }
 
-/// A row-major `c` must have been transposed first.
+/// Whether a product is real, not thin, and has a column-major `c`.
 pub(crate) fn repays_packing(Product { c, a, .. }: &Product) -> bool {
     let is_thin =
         [c.rows(), c.cols(), a.cols()].into_iter().zip(LEAST_PACKED).any(|(size, least)| size < least);
