@@ -24,7 +24,8 @@ struct Options {
 }
 
 fn main() {
-    let (options, universe) = (Options::parse(), mpi::initialize().expect("MPI starts once"));
+    let options = Options::parse();
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts once");
     if let Err(error) = run(&options, &universe.world()) {
         eprintln!("{error}");
         universe.world().abort(1);
@@ -56,7 +57,8 @@ fn run(&Options { sites: count, gpu }: &Options, world: &SimpleCommunicator) -> 
             .map(|j| covariance((i, j)))
             .zip(&weights)
             .fold((0.0, 0.0), |(fitted, size), (k, w)| (fitted + k * w, size + k));
-        [(heights[i] - fitted).abs(), size, 0.0]
+        // A maximum passes over NaN, so that counts as infinite.
+        [(heights[i] - fitted).abs().min(f64::INFINITY), size, 0.0]
     });
     let own =
         per_row.reduce(|| [0.0, 0.0, peak_mebibytes()], |a, b| [0, 1, 2].map(|place| a[place].max(b[place])));

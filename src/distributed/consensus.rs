@@ -30,11 +30,11 @@ impl<'a> Call<'a> {
     ) -> Result<Self> {
         let mut hasher = DefaultHasher::new();
         (operation, dtype).hash(&mut hasher);
-        let own = [hasher.finish() as usize, sizes[0], sizes[1], sizes[2], sizes[3]];
+        let own = [hasher.finish() as usize, sizes[0], sizes[1], sizes[2], sizes[3]].map(ordered);
         let [least, most] = [SystemOperation::min(), SystemOperation::max()].map(|extreme| {
             let mut found = own;
             communicator.all_reduce_into(&own, &mut found, extreme);
-            found
+            found.map(unordered)
         });
         require!(
             least[0] == most[0],
@@ -55,8 +55,19 @@ impl<'a> Call<'a> {
     /// The least of the ranks' numbers, where they have any.
     pub fn least(self, own: Option<usize>) -> Option<usize> {
         let mut least = 0;
-        self.communicator.all_reduce_into(&own.unwrap_or(usize::MAX), &mut least, SystemOperation::min());
-        (least != usize::MAX).then_some(least)
+        self.communicator.all_reduce_into(
+            &ordered(own.unwrap_or(usize::MAX)),
+            &mut least,
+            SystemOperation::min(),
+        );
+        Some(unordered(least)).filter(|&least| least != usize::MAX)
+    }
+
+    /// The sum of the ranks' counts.
+    pub fn total(self, own: usize) -> usize {
+        let mut total = 0;
+        self.communicator.all_reduce_into(&own, &mut total, SystemOperation::sum());
+        total
     }
 
     /// Each rank keeps its `outcome` if all have succeeded. Otherwise all get the error of the first that has not.
@@ -80,6 +91,15 @@ impl<'a> Call<'a> {
             _ => Error::InvalidArgument { operation, problem: text },
         })
     }
+}
+
+/// A signed number that sorts as this one does. MPICH 4.0 takes the least and the greatest of unsigned numbers as if they had a sign.
+fn ordered(number: usize) -> i64 {
+    number as i64 ^ i64::MIN
+}
+
+fn unordered(number: i64) -> usize {
+    (number ^ i64::MIN) as usize
 }
 
 fn encode(error: Error) -> (usize, usize, String) {

@@ -36,7 +36,7 @@ impl<A: Number> DistributedMatrix<A> {
         let routine = Routine::Potrf { a: self.part_mut() };
         // SAFETY: the matrix is square, and ours to write.
         let stopped = unsafe { self.run(call, routine) }?;
-        let diagonal = self.diagonal(call, |_| false)?;
+        let diagonal = self.diagonal(call)?;
         // An overflow on the way gives a NaN, at which an engine need not stop.
         let spoiled = diagonal.iter().position(|pivot| !(pivot.re > 0.0 && pivot.is_finite()));
         if let Some(index) = stopped.into_iter().chain(spoiled).min() {
@@ -57,16 +57,23 @@ impl<A: Number> DistributedMatrix<A> {
         let call = grid.begin("lu_factor", A::DTYPE, self.sizes())?;
         self.require_square(call)?;
         self.require_finite(call)?;
-        let mut pivots =
-            call.agree(DeviceArray::<i64, Ix1>::zeros(self.local.nrows() + grid.block(), &grid.device()))?;
+        let count = self.local.nrows().max(self.local.ncols()).max(1) + grid.block();
+        let mut pivots = call.agree(DeviceArray::<i64, Ix1>::zeros(count, &grid.device()))?;
         let routine = Routine::Getrf { a: self.part_mut(), pivots: pivots.erased_mut().start() };
-        // SAFETY: both are ours to write, and there is a pivot for each local row and a block more.
+        // SAFETY: both are ours to write, and there is a pivot for each local row or column, and a block more.
         unsafe { self.run(call, routine) }?;
 
-        let partners = grid.routines().partners(&call.agree(pivots.to_host())?.to_vec());
-        let diagonal = self.diagonal(call, |row| partners[row] != 1 + grid.shares()[0].global(row))?;
-        let (zero, sign): (_, Complex64) =
-            (first_zero(&diagonal), diagonal.iter().map(|pivot| pivot / pivot.norm()).product());
+        let partners = call.agree(pivots.to_host())?.to_vec();
+        let (axis, shares, diagonal) = (grid.routines().pivot_axis(), grid.shares(), self.diagonal(call)?);
+        let own = if shares[1 - axis].has(0) { shares[axis].count(self.shape[0]) } else { 0 };
+        let is_exchange =
+            |&local: &usize| grid.routines().partner(&partners, local) != 1 + shares[axis].global(local);
+        let parity =
+            if call.total((0..own).filter(is_exchange).count()).is_multiple_of(2) { 1.0 } else { -1.0 };
+        let (zero, sign) = (
+            first_zero(&diagonal),
+            diagonal.iter().map(|pivot| pivot / pivot.norm()).product::<Complex64>() * parity,
+        );
         // After a zero pivot, cuSOLVERMp leaves NaN.
         let (sign, ln_det) = if zero.is_some() {
             (Complex64::ZERO, f64::NEG_INFINITY)
@@ -98,7 +105,7 @@ impl<A: Number> DistributedMatrix<A> {
         let routine = Routine::Geqrf { a: self.part_mut(), tau: tau.erased_mut().start() };
         // SAFETY: both are ours to write, and there is a scalar for each local column.
         unsafe { self.run(call, routine) }?;
-        let zero = first_zero(&self.diagonal(call, |_| false)?);
+        let zero = first_zero(&self.diagonal(call)?);
         Ok(DistributedQr { qr: self, tau, units, zero })
     }
 
@@ -121,6 +128,7 @@ impl<A: Number> DistributedMatrix<A> {
         if grid.routines().underflows_in_reflectors() {
             self.dither(call)?;
         }
+        let trace: f64 = self.diagonal(call)?.iter().map(|entry| entry.re).sum();
         let mut vectors = Self::allocate(call, self.shape, &grid)?;
         let mut values = call.agree(DeviceArray::<A::Real, Ix1>::zeros(self.shape[0], &grid.device()))?;
         let routine = Routine::Heevd {
@@ -136,6 +144,13 @@ impl<A: Number> DistributedMatrix<A> {
         let mut wide =
             Vec::from_iter(call.agree(values.to_host())?.iter().map(|value| value.to_complex64().re));
         call.communicator.process_at_rank(0).broadcast_into(&mut wide);
+        // ScaLAPACK's complex routine drops the status of its iteration, so the values must speak for themselves.
+        let (sum, norm) =
+            (wide.iter().sum::<f64>(), wide.iter().fold(1.0, |norm, value| value.abs().max(norm)));
+        if !(wide.is_sorted() && (sum - trace).abs() <= A::DTYPE.epsilon().sqrt() * norm * wide.len() as f64)
+        {
+            return Err(Error::NotConverged { operation: call.operation });
+        }
         let values =
             Array1::from_iter(wide.into_iter().map(|value| A::Real::from_complex64((value * unit).into())));
         Ok(DistributedEigh { values, vectors })
@@ -158,15 +173,15 @@ impl<A: Number> DistributedMatrix<A> {
         self.require_finite(call)
     }
 
-    /// Begins a solve with this factored matrix, and copies `b` for the engine to overwrite.
-    fn begin_solve(&self, b: &Self, zero: Option<usize>) -> Result<(Call<'_>, Self)> {
+    /// Begins a solve with this factored matrix, and copies `b` for the engine to overwrite, with this many `columns`.
+    fn begin_solve(&self, b: &Self, columns: usize, zero: Option<usize>) -> Result<(Call<'_>, Self)> {
         let ([m, n], [rows, count]) = (self.shape, b.shape);
         let call = self.grid.begin("solve", A::DTYPE, [m, n, rows, count])?;
         let is_elsewhere = call.least((!self.grid.is(&b.grid)).then_some(0)).is_some();
         require!(!is_elsewhere, InvalidArgument, call.operation, "b is on another grid than the factor");
         require!(rows == m, Shape, call.operation, "b has shape {:?}, but must have {m} rows", b.shape);
         zero.map_or(Ok(()), |index| Err(Error::singular(call.operation, index)))?;
-        Ok((call, b.leading(call, b.shape)?))
+        Ok((call, b.leading(call, [rows, columns])?))
     }
 
     /// Runs a `routine`, unless its target is empty. It returns where the routine has stopped short, if it has.
@@ -207,7 +222,7 @@ impl<A: Number> DistributedCholesky<A> {
     /// # Errors
     /// [`Error::Shape`] unless `b` has a row for each of `A`'s. [`Error::InvalidArgument`] if it is on another grid.
     pub fn solve(&self, b: &DistributedMatrix<A>) -> Result<DistributedMatrix<A>> {
-        let (call, mut x) = self.l.begin_solve(b, None)?;
+        let (call, mut x) = self.l.begin_solve(b, b.shape[1], None)?;
         let routine = Routine::Potrs { l: self.l.part(), b: x.part_mut() };
         // SAFETY: the shapes agree, on one grid, and `x` is ours to write.
         unsafe { x.run(call, routine) }.map(|_| x)
@@ -239,7 +254,7 @@ impl<A: Number> DistributedLu<A> {
     /// # Errors
     /// Those of [`DistributedCholesky::solve`], and [`Error::Singular`] if a pivot is exactly zero.
     pub fn solve(&self, b: &DistributedMatrix<A>) -> Result<DistributedMatrix<A>> {
-        let (call, mut x) = self.lu.begin_solve(b, self.zero)?;
+        let (call, mut x) = self.lu.begin_solve(b, b.shape[1], self.zero)?;
         let routine =
             Routine::Getrs { lu: self.lu.part(), pivots: self.pivots.erased().start(), b: x.part_mut() };
         // SAFETY: the shapes agree, on one grid, the pivots are this factor's, and `x` is ours to write.
@@ -262,17 +277,20 @@ pub struct DistributedQr<A> {
 }
 
 impl<A: Number> DistributedQr<A> {
-    /// Solves `A x = b` by least squares, for each column of `b`. It takes a copy of `R` meanwhile. Errors as for
+    /// Solves `A x = b` by least squares, for each column of `b`. It takes a copy of `R` meanwhile. On GPUs it costs
+    /// as much as for `A`'s number of columns, however few `b` has. Errors as for
     /// [`DistributedLu::solve`].
     pub fn solve(&self, b: &DistributedMatrix<A>) -> Result<DistributedMatrix<A>> {
-        let ((call, mut rotated), n) = (self.qr.begin_solve(b, self.zero)?, self.qr.shape[1]);
+        let (n, count) = (self.qr.shape[1], b.shape[1]);
+        let (call, mut rotated) =
+            self.qr.begin_solve(b, self.qr.grid.routines().columns_to_reflect(count, n), self.zero)?;
         let routine =
             Routine::Unmqr { qr: self.qr.part(), tau: self.tau.erased().start(), b: rotated.part_mut() };
-        if n > 0 {
+        if n > 0 && count > 0 {
             // SAFETY: the shapes agree, on one grid, the scalars are this factor's, and `rotated` is ours to write.
             unsafe { rotated.run(call, routine) }?;
         }
-        let (r, mut x) = (self.scaled_r(call)?, rotated.leading(call, [n, b.shape[1]])?);
+        let (r, mut x) = (self.scaled_r(call)?, rotated.leading(call, [n, count])?);
         let routine = Routine::Trsm { r: r.part(), b: x.part_mut() };
         // SAFETY: the shapes agree, on one grid, `r` has zeros under its diagonal, and `x` is ours to write.
         unsafe { x.run(call, routine) }?;

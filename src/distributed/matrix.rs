@@ -125,11 +125,12 @@ impl<A: Number> DistributedMatrix<A> {
         Ok(Self { grid: grid.clone(), shape, local })
     }
 
-    /// A copy of the leading block of this shape, which is made of the leading block of each rank's part.
+    /// A copy of this shape, cut or filled up with zeros. A leading block is made of the leading block of each rank's part.
     pub(super) fn leading(&self, call: Call, shape: [usize; 2]) -> Result<Self> {
         let mut copy = Self::allocate(call, shape, &self.grid)?;
-        let (rows, cols) = copy.local.dim();
-        call.agree(self.local.slice(s![..rows, ..cols]).and_then(|block| copy.local.assign(&block)))?;
+        let shared =
+            s![..copy.local.nrows().min(self.local.nrows()), ..copy.local.ncols().min(self.local.ncols())];
+        call.agree(self.local.slice(shared).and_then(|block| copy.local.slice_mut(shared)?.assign(&block)))?;
         Ok(copy)
     }
 
@@ -154,24 +155,18 @@ impl<A: Number> DistributedMatrix<A> {
 
     /// An engine that meets a NaN can lose step between its ranks, or never converge.
     pub(super) fn require_finite(&self, call: Call) -> Result<()> {
-        let is_finite = call.agree(parts::is_finite(self.local.erased().into_matrix(), usize::MAX))?;
+        let is_finite = call.agree(parts::is_finite(self.local.erased().into_matrix()))?;
         call.least((!is_finite).then_some(0))
             .map_or(Ok(()), |_| Err(Error::NotFinite { operation: call.operation }))
     }
 
-    /// The whole diagonal, on every rank. An entry is negated if its local row `is_exchanged`.
-    pub(super) fn diagonal(
-        &self,
-        call: Call,
-        is_exchanged: impl Fn(usize) -> bool,
-    ) -> Result<Vec<Complex64>> {
+    /// The whole diagonal, on every rank.
+    pub(super) fn diagonal(&self, call: Call) -> Result<Vec<Complex64>> {
         let (len, [rows, cols]) = (self.shape[0].min(self.shape[1]), self.grid.shares());
         let own = try_collect(std::iter::repeat_n([0.0; 2], len)).and_then(|mut own| {
             for [global, local] in rows.blocks(len).filter(|[global, _]| cols.has(global.start)) {
-                let block =
-                    self.local.erased().into_matrix().block(local.clone(), cols.count(global.start)..);
-                for ((place, row), entry) in global.zip(local).zip(block.diagonal().to_coefficients()?) {
-                    let entry = if is_exchanged(row) { -entry } else { entry };
+                let block = self.local.erased().into_matrix().block(local, cols.count(global.start)..);
+                for (place, entry) in global.zip(block.diagonal().to_coefficients()?) {
                     own[place] = [entry.re, entry.im];
                 }
             }

@@ -118,8 +118,8 @@ fn one_rank_lacks_the_library() {
 }
 
 #[test]
-fn two_ranks_cannot_share_a_gpu_or_do_without() {
-    on_ranks(2, |world| {
+fn two_ranks_of_one_host_cannot_share_a_gpu_or_do_without() {
+    on_hosts(2, "shared", |world| {
         let one_or_none = Device::cuda(1).is_err();
         let outcome = Grid::new(world, Engine::CusolverMp);
         assert_eq!(outcome.is_err(), one_or_none);

@@ -1,12 +1,14 @@
 //! Distributed matrices, on real ranks. Each test starts this program again under `mpirun`, on the loopback interface.
 //!
-//! With `NDARRAY_ACCEL_DEVICE=cuda` the engine is cuSOLVERMp, and only the tests of one rank can pass on one GPU.
+//! With `NDARRAY_ACCEL_DEVICE=cuda` the engine is cuSOLVERMp. Its ranks can share one GPU if NCCL takes them for separate machines.
+//! They then take turns on the card, and only `few_blocks` and the tests of one rank are short enough.
 
 #[path = "../suite/support/mod.rs"]
 #[expect(dead_code, unused_imports, unused_macros, reason = "the main suite uses the rest")]
 mod support;
 
 mod failures;
+mod few_blocks;
 mod ratios;
 
 use std::process::Command;
@@ -22,8 +24,13 @@ fn engine() -> Engine {
 
 /// Runs the calling test again on this many `ranks`, and only there runs its `body`. A hang fails it.
 fn on_ranks(ranks: usize, body: impl FnOnce(&SimpleCommunicator)) {
+    on_hosts(ranks, "rank$OMPI_COMM_WORLD_RANK", body);
+}
+
+/// Like [`on_ranks`]. The shell expands `host` to the name by which NCCL knows a rank's machine.
+fn on_hosts(ranks: usize, host: &str, body: impl FnOnce(&SimpleCommunicator)) {
     if std::env::var_os("OMPI_COMM_WORLD_SIZE").is_some() {
-        let universe = mpi::initialize().unwrap();
+        let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
         let world = universe.world();
         // Unwinding would wait for the other ranks.
         let report = std::panic::take_hook();
@@ -35,14 +42,16 @@ fn on_ranks(ranks: usize, body: impl FnOnce(&SimpleCommunicator)) {
     }
     let output = Command::new("mpirun")
         .args(
-            "--allow-run-as-root --oversubscribe --timeout 240 --bind-to none --mca mpi_yield_when_idle 1"
+            "--allow-run-as-root --oversubscribe --timeout 120 --bind-to none --mca mpi_yield_when_idle 1"
                 .split(' '),
         )
         .args(
             "--mca btl self,vader --mca btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo"
                 .split(' '),
         )
-        .args(["-n", &ranks.to_string()])
+        .env("NCCL_SOCKET_IFNAME", "lo")
+        .envs(["NCCL_IB_DISABLE", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE"].map(|name| (name, "1")))
+        .args(["-n", &ranks.to_string(), "bash", "-c", &format!("NCCL_HOSTID={host} exec \"$@\""), "_"])
         .arg(std::env::current_exe().unwrap())
         .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"])
         .output()

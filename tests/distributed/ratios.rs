@@ -17,7 +17,7 @@ fn exchanges<A: Scalar>(world: &SimpleCommunicator, grid: &Grid) {
     });
 }
 
-fn cholesky<A: Scalar>(grid: &Grid, a: &Dense, b: &Dense) -> f64 {
+pub fn cholesky<A: Scalar>(grid: &Grid, a: &Dense, b: &Dense) -> f64 {
     let f = dealt::<A>(&stored_hermitian(a, Triangle::Lower), grid).into_cholesky_factor().unwrap();
     let l = whole(f.l());
     assert_ratio::<A>(&l.dot(&adjoint(&l).dot(b)), &a.dot(b), a.nrows(), norm(a) * norm(b), a.dim());
@@ -25,14 +25,14 @@ fn cholesky<A: Scalar>(grid: &Grid, a: &Dense, b: &Dense) -> f64 {
     f.ln_det().unwrap()
 }
 
-fn lu<A: Scalar>(grid: &Grid, a: &Dense, b: &Dense) -> (Complex64, f64) {
+pub fn lu<A: Scalar>(grid: &Grid, a: &Dense, b: &Dense) -> (Complex64, f64) {
     let f = dealt::<A>(a, grid).lu_factor().unwrap();
     assert_solves::<A>(a, &whole(f.solve(&dealt(b, grid))), b);
     f.ln_det().map(|(sign, ln_det)| (sign.widen(), ln_det)).unwrap()
 }
 
 /// The residual is orthogonal to the columns.
-fn qr<A: Scalar>(grid: &Grid, a: &Dense, b: &Dense) -> Dense {
+pub fn qr<A: Scalar>(grid: &Grid, a: &Dense, b: &Dense) -> Dense {
     let f = dealt::<A>(a, grid).qr_factor().unwrap();
     let (x, r, m) = (whole(f.solve(&dealt(b, grid))), whole(f.r()), a.nrows());
     let scale = norm(&adjoint(a)) * (norm(a) * norm(&x) + norm(b));
@@ -42,7 +42,7 @@ fn qr<A: Scalar>(grid: &Grid, a: &Dense, b: &Dense) -> Dense {
     x
 }
 
-fn eigh<A: Scalar>(grid: &Grid, a: &Dense) {
+pub fn eigh<A: Scalar>(grid: &Grid, a: &Dense) {
     let (values, vectors) =
         dealt::<A>(&stored_hermitian(a, Triangle::Lower), grid).eigh_factor().unwrap().into_parts().unwrap();
     let (values, v, n) =

@@ -1,7 +1,9 @@
 //! cuSOLVERMp, over NCCL. It queues its work on the GPU's own stream, behind ours.
 
+use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::rc::{Rc, Weak};
 
 use mpi::traits::{Communicator, Root};
 
@@ -20,8 +22,8 @@ const ROUTINES: [&str; 7] = [
     "cusolverMpOrmqr",
     "cusolverMpSyevd",
 ];
-/// Releases before 0.7 talk through another library than NCCL.
-const OLDEST: c_int = 700;
+/// Releases before 0.7 talk through another library than NCCL, and 0.7 has a race in LU.
+const OLDEST: c_int = 800;
 const ROW_MAJOR_GRID: c_int = 1;
 const LOWER: c_int = 0;
 const LEFT: c_int = 0;
@@ -73,11 +75,23 @@ fn check(call: &'static str, status: c_int) -> Result<()> {
     }
 }
 
-/// The handles are dropped in this order, which is the reverse of their making.
+/// The library allows one handle for each process and GPU, so grids share it. It must be destroyed before any communicator that it
+/// has used, so it keeps those.
+struct Solver {
+    handle: Owned,
+    communicators: RefCell<Vec<Owned>>,
+    ordinal: c_int,
+}
+
+thread_local! {
+    /// Grids are made and used only by the thread that has started MPI.
+    static SOLVERS: RefCell<Vec<Weak<Solver>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The grid is dropped before its solver.
 pub(in crate::distributed) struct CusolverMp {
     grid: Owned,
-    _communicator: Owned,
-    solver: Owned,
+    solver: Rc<Solver>,
     library: Library,
     gpu: Device,
 }
@@ -103,7 +117,7 @@ impl CusolverMp {
                 |create, grid| {
                     call!(
                         create,
-                        solver.handle,
+                        solver.handle.handle,
                         grid,
                         communicator.handle,
                         rows as i32,
@@ -112,7 +126,8 @@ impl CusolverMp {
                     )
                 },
             );
-            Ok(Self { grid: call.agree(grid)?, _communicator: communicator, solver, library, gpu })
+            solver.communicators.borrow_mut().push(communicator);
+            Ok(Self { grid: call.agree(grid)?, solver, library, gpu })
         }
     }
 
@@ -183,7 +198,7 @@ impl CusolverMp {
 }
 
 /// All that one rank can do alone. It finds every routine now, so that no rank can lack one in the middle of a call.
-fn load(gpu: &Device) -> Result<(Library, Owned, NcclUniqueId)> {
+fn load(gpu: &Device) -> Result<(Library, Rc<Solver>, NcclUniqueId)> {
     let library = Library::open("cuSOLVERMp", ADVICE, &["libcusolverMp.so.0"])?;
     ROUTINES
         .iter()
@@ -193,12 +208,27 @@ fn load(gpu: &Device) -> Result<(Library, Owned, NcclUniqueId)> {
     let (mut version, mut unique_id) = (0, NcclUniqueId([0; 128]));
     // SAFETY: these are the signatures of cusolverMp.h and nccl.h. The stream's context is current, and both last.
     unsafe {
-        let solver = Owned::new(library, ["cusolverMpCreate", "cusolverMpDestroy"], |create, solver| {
-            call!(create, solver, ordinal, stream)
-        })?;
+        let known = SOLVERS.with_borrow(|solvers| {
+            solvers.iter().filter_map(Weak::upgrade).find(|solver| solver.ordinal == ordinal)
+        });
+        let solver = match known {
+            Some(solver) => solver,
+            None => {
+                let handle =
+                    Owned::new(library, ["cusolverMpCreate", "cusolverMpDestroy"], |create, solver| {
+                        call!(create, solver, ordinal, stream)
+                    })?;
+                let solver = Rc::new(Solver { handle, communicators: RefCell::default(), ordinal });
+                SOLVERS.with_borrow_mut(|solvers| {
+                    solvers.retain(|solver| solver.strong_count() > 0);
+                    solvers.push(Rc::downgrade(&solver));
+                });
+                solver
+            }
+        };
         check(
             "cusolverMpGetVersion",
-            call!(library.function("cusolverMpGetVersion")?, solver.handle, &raw mut version),
+            call!(library.function("cusolverMpGetVersion")?, solver.handle.handle, &raw mut version),
         )?;
         if version < OLDEST {
             return Err(Error::Unavailable {
@@ -225,15 +255,25 @@ impl Routines for CusolverMp {
         true
     }
 
-    fn partners(&self, pivots: &[i64]) -> Vec<usize> {
-        Vec::from_iter(pivots.iter().map(|&partner| partner as usize))
+    /// Unlike ScaLAPACK, it keeps a pivot for each local column.
+    fn pivot_axis(&self) -> usize {
+        1
+    }
+
+    fn partner(&self, pivots: &[i64], local: usize) -> usize {
+        pivots[local] as usize
+    }
+
+    /// It looks for the owner of each block of reflectors among the blocks of `b`, and fails or errs if there is none.
+    fn columns_to_reflect(&self, count: usize, reflectors: usize) -> usize {
+        count.max(reflectors)
     }
 
     #[rustfmt::skip]
     unsafe fn run(&self, call: Call, routine: Routine) -> Result<i32> {
         let [a, b] = routine.matrices();
         let descriptors = call.agree(self.gpu.cuda_stream().and_then(|_| Ok([self.descriptor(a)?, self.descriptor(b)?])))?;
-        let (solver, [of_a, of_b], compute) = (self.solver.handle, descriptors.each_ref().map(|owned| owned.handle), data_type(a.dtype));
+        let (solver, [of_a, of_b], compute) = (self.solver.handle.handle, descriptors.each_ref().map(|owned| owned.handle), data_type(a.dtype));
         let [one, m, n, count] = [1, a.rows, a.cols, b.cols].map(|number| number as i64);
 
         /// A routine and its query take the same arguments, but for those after the semicolon, which the query lacks.

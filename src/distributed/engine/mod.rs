@@ -98,14 +98,20 @@ pub(super) trait Routines {
     /// Whether its tridiagonal reduction goes wrong on a column whose squares underflow.
     fn underflows_in_reflectors(&self) -> bool;
 
-    /// The global row, counted from one, that each local row has been exchanged with.
-    fn partners(&self, pivots: &[i64]) -> Vec<usize>;
+    /// The axis along which `Getrf` deals its pivots. The first process across that axis has them.
+    fn pivot_axis(&self) -> usize;
+
+    /// The global row, counted from one, that is named by the pivot at this `local` index.
+    fn partner(&self, pivots: &[i64], local: usize) -> usize;
+
+    /// The columns that `b` must have for [`Routine::Unmqr`], if `count` of them are to meet this many `reflectors`.
+    fn columns_to_reflect(&self, count: usize, reflectors: usize) -> usize;
 
     /// Returns this rank's `info`. The ranks agree on any error before the work begins.
     ///
     /// # Safety
     /// All ranks make this call, on parts of the same nonempty matrices of this engine's grid, whose shapes suit the
-    /// routine. Each address is that of an array on the rank's device, of the size that ScaLAPACK documents. Nothing else
+    /// routine. Each address is that of an array on the rank's device, of the size that the engine documents. Nothing else
     /// uses those that the routine writes.
     unsafe fn run(&self, call: Call, routine: Routine) -> Result<i32>;
 }

@@ -62,10 +62,12 @@ impl Scalapack {
 fn load() -> Result<Library> {
     // A ScaLAPACK that was built for another MPI would crash.
     let is_open_mpi = mpi::environment::library_version().is_ok_and(|version| version.contains("Open MPI"));
-    let debian = if is_open_mpi { "libscalapack-openmpi.so.2.2" } else { "libscalapack-mpich.so.2.2" };
+    let flavour = if is_open_mpi { "openmpi" } else { "mpich" };
+    let [unversioned, debian, ubuntu] =
+        ["", ".2.2", ".2.1"].map(|version| format!("libscalapack-{flavour}.so{version}"));
     let library = match std::env::var(FILE_VARIABLE) {
         Ok(file) => Library::open("ScaLAPACK", ADVICE, &[&file]),
-        Err(_) => Library::open("ScaLAPACK", ADVICE, &[debian, "libscalapack.so"]),
+        Err(_) => Library::open("ScaLAPACK", ADVICE, &[&unversioned, &debian, &ubuntu, "libscalapack.so"]),
     }?;
     for name in ["Csys2blacs_handle", "Cblacs_gridinit", "Cblacs_gridexit", "Cfree_blacs_system_handle"] {
         library.function(name)?;
@@ -149,9 +151,16 @@ impl Routines for Scalapack {
         false
     }
 
-    fn partners(&self, pivots: &[i64]) -> Vec<usize> {
-        let bytes = Vec::from_iter(pivots.iter().flat_map(|pair| pair.to_ne_bytes()));
-        Vec::from_iter(bytes.as_chunks().0.iter().map(|&partner| c_int::from_ne_bytes(partner) as usize))
+    fn pivot_axis(&self) -> usize {
+        0
+    }
+
+    fn partner(&self, pivots: &[i64], local: usize) -> usize {
+        c_int::from_ne_bytes(pivots[local / 2].to_ne_bytes().as_chunks().0[local % 2]) as usize
+    }
+
+    fn columns_to_reflect(&self, count: usize, _reflectors: usize) -> usize {
+        count
     }
 
     #[rustfmt::skip]
