@@ -1,4 +1,4 @@
-"""Passes arrays through the extension: NumPy's, and with --torch PyTorch's on a GPU."""
+"""Passes arrays through the extension: NumPy's, with --jax JAX's, and with --torch PyTorch's on a GPU."""
 
 import argparse
 import sys
@@ -32,6 +32,8 @@ def with_numpy() -> None:
     # Every way of letting go of a tensor must release the array.
     a[...] = given
     accel.cholesky(a).__dlpack__(max_version=(1, 0))
+    a[...] = given
+    accel.cholesky(a).__dlpack__()
     a[...] = -given
     assert "not positive definite" in refusal(lambda: accel.cholesky(a))
     assert "not f64" in refusal(lambda: accel.cholesky(a.view(np.int64)))
@@ -39,6 +41,19 @@ def with_numpy() -> None:
     assert "read-only" in refusal(lambda: accel.cholesky(a))
     assert sys.getrefcount(a) == references
     print("NumPy's array was factored in its own memory.")
+
+
+def with_jax() -> None:
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+    x = np.random.default_rng(1).normal(size=(50, 50))
+    a, b = jnp.asarray(x @ x.T + np.eye(50)), jnp.ones(50)
+    solution = jnp.from_dlpack(accel.cholesky_solve(jnp.linalg.cholesky(a), b))
+    assert np.allclose(solution, np.linalg.solve(a, b))
+    assert "read-only" in refusal(lambda: accel.cholesky(a))
+    print("JAX's arrays were read in their own memory, and it took the result.")
 
 
 def with_torch() -> None:
@@ -62,8 +77,11 @@ def with_torch() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jax", action="store_true")
     parser.add_argument("--torch", action="store_true")
     options = parser.parse_args()
     with_numpy()
+    if options.jax:
+        with_jax()
     if options.torch:
         with_torch()

@@ -1,4 +1,4 @@
-//! Arrays to and from other libraries, by [DLPack](https://dmlc.github.io/dlpack/latest/) 1.x.
+//! Arrays to and from other libraries, by [DLPack](https://dmlc.github.io/dlpack/latest/).
 
 use std::ffi::c_void;
 use std::fmt;
@@ -12,6 +12,7 @@ use ndarray::Dimension;
 
 use super::device_array::{DeviceArray, DeviceView};
 use super::foreign::checked_view;
+use super::unversioned;
 use crate::backend::{Borrowed, Buffer, Layout, Strided, is_gpu_open};
 use crate::dispatch::copy_on;
 use crate::types::element::{DType, Format};
@@ -21,7 +22,7 @@ use crate::{Device, Element};
 /// A tensor on its way to or from another library: a `DLManagedTensorVersioned` of DLPack 1.x, which this owns.
 ///
 /// Dropping it waits for the work that this crate has queued on the tensor's device, and then calls the tensor's
-/// deleter. `examples/python` passes tensors to and from NumPy and PyTorch.
+/// deleter. `examples/python` passes tensors to and from NumPy, JAX and PyTorch.
 ///
 /// ```
 /// # use {ndarray::{Ix2, array}, ndarray_accel::{DlpackTensor, prelude::*}};
@@ -58,6 +59,40 @@ impl DlpackTensor {
     pub fn into_raw(self) -> NonNull<c_void> {
         self.finish_work();
         ManuallyDrop::new(self).0.cast()
+    }
+
+    /// Takes over the older `DLManagedTensor`, such as that in a Python capsule named `dltensor`. JAX gives no other, and nor did
+    /// PyTorch before 2.9. It cannot say whether it may be written, so the caller does: JAX's arrays are `read_only`.
+    ///
+    /// # Safety
+    /// As for [`from_raw`](Self::from_raw).
+    pub unsafe fn from_raw_unversioned(managed: NonNull<c_void>, read_only: bool) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { unversioned::wrap(managed.cast(), read_only) })
+    }
+
+    /// Like [`into_raw`](Self::into_raw), but gives the older `DLManagedTensor`.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if the tensor is read-only, which that struct cannot say, or of another major version.
+    ///
+    /// ```
+    /// # use {ndarray::{Ix1, array}, ndarray_accel::{DlpackTensor, prelude::*}};
+    /// let pointer = DeviceArray::from(array![1, 2]).into_dlpack()?.into_raw_unversioned()?;
+    /// // SAFETY: the pointer has just come from `into_raw_unversioned`.
+    /// let tensor = unsafe { DlpackTensor::from_raw_unversioned(pointer, false) };
+    /// assert_eq!(DeviceArray::<i32, Ix1>::from_dlpack(tensor)?.to_host()?, array![1, 2]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn into_raw_unversioned(self) -> Result<NonNull<c_void>> {
+        require!(
+            !self.is_read_only()?,
+            InvalidArgument,
+            "into_raw_unversioned",
+            "the tensor is read-only, which its receiver could not be told"
+        );
+        // SAFETY: the tensor is of version 1, and has been given up.
+        Ok(unsafe { unversioned::unwrap(self.into_raw().cast()) }.cast())
     }
 
     /// The device that holds the elements. Pinned memory is the CPU's, and managed memory its GPU's.

@@ -10,6 +10,7 @@ mod foreign;
 mod kind;
 mod operand;
 mod random;
+mod unversioned;
 mod views;
 
 pub(crate) use build::{Build, build, build_uninit, per_matrix};

@@ -12,8 +12,9 @@ use pyo3::types::{PyCapsule, PyDict};
 use pyo3::{ffi, prelude::*};
 
 /// A capsule has the first name while it owns its tensor, and the second once that has been taken.
-const FULL: &CStr = c"dltensor_versioned";
-const EMPTIED: &CStr = c"used_dltensor_versioned";
+const VERSIONED: [&CStr; 2] = [c"dltensor_versioned", c"used_dltensor_versioned"];
+/// The names for DLPack's older form, which is JAX's only one.
+const UNVERSIONED: [&CStr; 2] = [c"dltensor", c"used_dltensor"];
 /// DLPack's type and number of a device.
 type Place = (i32, usize);
 const CPU: i32 = 1;
@@ -35,16 +36,26 @@ fn take(array: &Bound<PyAny>) -> PyResult<(DlpackTensor, Place)> {
         options.set_item("stream", stream.addr())?;
     }
     let capsule = array.call_method("__dlpack__", (), Some(&options))?.cast_into::<PyCapsule>()?;
-    let managed = capsule.pointer_checked(Some(FULL))?;
+    Ok((empty(&capsule)?, place))
+}
+
+/// Takes the tensor out of a capsule. The older form cannot say whether it may be written, so it is only read.
+fn empty(capsule: &Bound<PyCapsule>) -> PyResult<DlpackTensor> {
+    let is_versioned = capsule.is_valid_checked(Some(VERSIONED[0]));
+    let [full, emptied] = if is_versioned { VERSIONED } else { UNVERSIONED };
+    let managed = capsule.pointer_checked(Some(full))?;
     // SAFETY: by the protocol a capsule of that name holds such a tensor, which renaming makes ours. As with any
     // extension that works in place, other Python threads must leave the array alone meanwhile.
     unsafe {
-        ffi::PyCapsule_SetName(capsule.as_ptr(), EMPTIED.as_ptr());
-        Ok((DlpackTensor::from_raw(managed), place))
+        ffi::PyCapsule_SetName(capsule.as_ptr(), emptied.as_ptr());
+        Ok(match is_versioned {
+            true => DlpackTensor::from_raw(managed),
+            false => DlpackTensor::from_raw_unversioned(managed, true),
+        })
     }
 }
 
-/// A result, for `numpy.from_dlpack` or `torch.from_dlpack` to take once.
+/// A result, for the `from_dlpack` of NumPy, PyTorch or JAX to take once.
 #[pyclass(frozen)]
 struct Tensor(Mutex<Option<DlpackTensor>>, Place);
 
@@ -65,30 +76,30 @@ impl Tensor {
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let _ = stream;
-        let is_possible = max_version >= Some((1, 0))
-            && dl_device.is_none_or(|place| place == self.1)
+        let is_possible = dl_device.is_none_or(|place| place == self.1)
             && copy != Some(true);
         let tensor = self.0.lock().ok().filter(|_| is_possible).and_then(|mut slot| slot.take());
         let tensor =
-            tensor.ok_or_else(|| PyBufferError::new_err("it can be taken once, as it is, by DLPack 1.x"))?;
+            tensor.ok_or_else(|| PyBufferError::new_err("it can be taken once, as it is"))?;
+        let (managed, [name, _]) = match max_version >= Some((1, 0)) {
+            true => (tensor.into_raw(), VERSIONED),
+            false => (tensor.into_raw_unversioned().map_err(raise)?, UNVERSIONED),
+        };
         // SAFETY: the name lasts, and the destructor suits the pointer.
-        unsafe {
-            Bound::from_owned_ptr_or_err(
-                py,
-                ffi::PyCapsule_New(tensor.into_raw().as_ptr(), FULL.as_ptr(), Some(discard)),
-            )
-        }
+        unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(managed.as_ptr(), name.as_ptr(), Some(discard))) }
     }
 }
 
 /// Deletes the tensor of a capsule that no one has emptied.
 unsafe extern "C" fn discard(capsule: *mut ffi::PyObject) {
-    // SAFETY: under this name the capsule still owns what `into_raw` gave it.
+    // SAFETY: under either name the capsule still owns the tensor that it was made with.
     unsafe {
-        if ffi::PyCapsule_IsValid(capsule, FULL.as_ptr()) == 1 {
-            let managed = std::ptr::NonNull::new_unchecked(ffi::PyCapsule_GetPointer(capsule, FULL.as_ptr()));
-            drop(DlpackTensor::from_raw(managed));
-        }
+        let held = |[name, _]: [&CStr; 2]| {
+            let is_full = ffi::PyCapsule_IsValid(capsule, name.as_ptr()) == 1;
+            is_full.then(|| std::ptr::NonNull::new_unchecked(ffi::PyCapsule_GetPointer(capsule, name.as_ptr())))
+        };
+        drop(held(VERSIONED).map(|managed| DlpackTensor::from_raw(managed)));
+        drop(held(UNVERSIONED).map(|managed| DlpackTensor::from_raw_unversioned(managed, true)));
     }
 }
 
