@@ -1,7 +1,8 @@
 //! Calls from the user's own rayon jobs.
 
 use std::cell::Cell;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Barrier, Mutex};
 
 use rayon::prelude::*;
 
@@ -73,5 +74,46 @@ fn a_product_keeps_its_bits_whoever_helps() {
             approx::assert_abs_diff_eq!(first, expected, epsilon = 1e-11);
             assert!((0..5).all(|_| same_bits(&on.install(|| a.matmul(&b)).unwrap(), &first)));
         }
+    });
+}
+
+/// The loop ends only when the other job has run, so a starved job fails the test by the count of calls.
+#[test]
+fn a_loop_of_calls_starves_no_other_job() {
+    let (pool, has_run) =
+        (rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap(), AtomicBool::new(false));
+    let mut x = Array1::linspace(0.0, 1.0, 1 << 20);
+    let (started, start) = std::sync::mpsc::channel();
+    pool.in_place_scope(|scope| {
+        scope.spawn(|_| {
+            let calls = (0..50).find(|&call| {
+                Device::cpu().install(|| x.update(|x| x.sin())).unwrap();
+                if call == 3 {
+                    started.send(()).unwrap();
+                }
+                has_run.load(Ordering::SeqCst)
+            });
+            assert!(calls.is_some());
+        });
+        start.recv().unwrap();
+        scope.spawn(|_| has_run.store(true, Ordering::SeqCst));
+    });
+}
+
+#[test]
+fn small_calls_need_no_other_thread() {
+    let (a, blocked) = (Array2::<f64>::ones((200, 200)), Barrier::new(16));
+    rayon::ThreadPoolBuilder::new().num_threads(16).build().unwrap().broadcast(|thread| {
+        blocked.wait();
+        let sums = (thread.index() == 0)
+            .then(|| Device::cpu().install(|| Result::from_iter((0..64).map(|_| a.matmul(&a)))));
+        blocked.wait();
+        assert!(
+            sums.is_none_or(|sums: Result<Vec<_>, _>| sums
+                .unwrap()
+                .iter()
+                .flatten()
+                .all(|&sum| sum == 200.0))
+        );
     });
 }

@@ -6,6 +6,8 @@
 //! So the jobs of a call go to a queue of its own, and rayon is only asked to lend threads to that queue.
 //! A thread that needs a job finished runs it itself if nobody has started it. It waits only for jobs that
 //! are running, and meanwhile takes other jobs of the same call. A call thus ends even if no thread is lent.
+//!
+//! A lent thread runs none of the pool's other jobs either, so it goes back at the first lull after a short turn.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -18,7 +20,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
-use crate::tuning::cpu::{LINGERING, LINGERING_IN_CALL, PIECES_PER_THREAD, SPINS_PER_YIELD};
+use crate::tuning::cpu::{HELPING_TURN, LINGERING, LINGERING_IN_CALL, PIECES_PER_THREAD, SPINS_PER_YIELD};
 
 thread_local! {
     /// The team that this thread works for: its own, unless it is lent to another. A team outlives its
@@ -106,14 +108,20 @@ pub(crate) fn scope<'a, R>(body: impl FnOnce(&Scope<'a>) -> R) -> R {
     let scope = Scope {
         team: TEAM.with_borrow(Arc::clone),
         unfinished: AtomicUsize::new(0),
-        panic: Mutex::new(None),
+        panics: Mutex::default(),
         borrows: PhantomData,
     };
     let outcome = catch_unwind(AssertUnwindSafe(|| body(&scope)));
     scope.team.work_until_finished(&scope.unfinished);
-    match (outcome, scope.panic.into_inner().expect(UNPOISONED)) {
-        (Err(panic), _) | (_, Some(panic)) => resume_unwind(panic),
+    // Dropping a payload can panic too, so none is dropped until the jobs have ended.
+    let panic = scope.panics.into_inner().expect(UNPOISONED).into_iter().next();
+    match (outcome, panic) {
         (Ok(result), None) => result,
+        (Err(panic), other) => {
+            drop(other);
+            resume_unwind(panic)
+        }
+        (Ok(_), Some(panic)) => resume_unwind(panic),
     }
 }
 
@@ -121,7 +129,7 @@ pub(crate) fn scope<'a, R>(body: impl FnOnce(&Scope<'a>) -> R) -> R {
 pub(crate) struct Scope<'a> {
     team: Arc<Team>,
     unfinished: AtomicUsize,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    panics: Mutex<Vec<Box<dyn Any + Send>>>,
     /// Invariant, so that `'a` cannot shrink to something that ends before the scope does.
     borrows: PhantomData<fn(&'a ()) -> &'a ()>,
 }
@@ -130,7 +138,7 @@ impl<'a> Scope<'a> {
     pub fn spawn(&self, work: impl FnOnce(&Self) + Send + 'a) {
         let work: Box<dyn FnOnce() + Send + '_> = Box::new(move || {
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(self))) {
-                *self.panic.lock().expect(UNPOISONED) = Some(panic);
+                self.panics.lock().expect(UNPOISONED).push(panic);
             }
         });
         // SAFETY: only the lifetime changes. `scope` neither returns nor unwinds until `unfinished` is zero,
@@ -237,12 +245,15 @@ impl Team {
 
     /// What a lent thread does.
     fn help(self: Arc<Self>) {
-        let own = TEAM.replace(Arc::clone(&self));
+        let (own, arrival) = (TEAM.replace(Arc::clone(&self)), Instant::now());
+        let is_lull = || self.unclaimed.load(Relaxed) == 0;
+        // A busy pool may get to a request long after its call has ended. Then there is nothing to wait for.
+        let is_stale = is_lull() && self.calls.load(Relaxed) == 0;
         loop {
-            self.work(std::ptr::null(), || false);
+            self.work(std::ptr::null(), || is_lull() && (is_stale || arrival.elapsed() > HELPING_TURN));
             // A job that came before this lock has counted on this thread, and one that comes after will not.
             let mut queue = self.lock();
-            if self.unclaimed.load(Relaxed) == 0 {
+            if is_lull() {
                 queue.helpers -= 1;
                 break;
             }
@@ -310,6 +321,29 @@ mod tests {
             all_here.wait();
             assert_eq!(helpers, 2);
         });
+    }
+
+    #[test]
+    fn a_payload_that_panics_when_dropped_cannot_end_a_scope_early() {
+        struct Bomb;
+        impl Drop for Bomb {
+            fn drop(&mut self) {
+                if !std::thread::panicking() {
+                    resume_unwind(Box::new(()));
+                }
+            }
+        }
+        let ran = AtomicUsize::new(0);
+        let outcome = pool(1).install(|| {
+            catch_unwind(AssertUnwindSafe(|| {
+                scope(|scope| {
+                    (0..3).for_each(|_| scope.spawn(|_| _ = ran.fetch_add(1, Relaxed)));
+                    (0..2).for_each(|_| scope.spawn(|_| resume_unwind(Box::new(Bomb))));
+                })
+            }))
+        });
+        assert_eq!(ran.into_inner(), 3);
+        std::mem::forget(outcome.unwrap_err());
     }
 
     #[test]
