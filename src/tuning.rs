@@ -44,6 +44,11 @@ pub(crate) mod algo {
         (order / 32).min(256)
     }
 
+    /// The columns of a pass that goes through a matrix in strips. A few strips take little memory, and few launches.
+    pub fn strip_columns(cols: usize) -> usize {
+        cols.div_ceil(8).max(UPDATE_WIDTH).min(cols)
+    }
+
     /// The vectors that a subspace iteration carries beyond those wanted. The first value past them all sets its rate.
     pub fn spare_vectors(count: usize) -> usize {
         count + 16
@@ -180,6 +185,9 @@ pub(crate) mod cpu {
     /// An idle thread waits this long for a job during a call, whose next step will soon need it. Between calls, so long
     /// a wait would keep it from the user's own jobs.
     pub const LINGERING_IN_CALL: std::time::Duration = std::time::Duration::from_millis(1);
+    /// A borrowed thread goes back to rayon at the first lull after this long, so that the pool's other jobs get their turn.
+    /// Fetching it again takes a few hundredths of this.
+    pub const HELPING_TURN: std::time::Duration = std::time::Duration::from_millis(2);
     /// An idle thread yields its core after this many spins. That is a system call, during which it sees no job.
     pub const SPINS_PER_YIELD: usize = 256;
     /// An idle worker on tile tasks yields its core only this often, since a task that comes meanwhile goes to another core.
@@ -250,6 +258,8 @@ pub(crate) mod cpu {
     pub const CHASED_SWEEPS: usize = 4;
     /// The fewest terms of secular equations that repay another thread.
     pub const SECULAR_TASK_TERMS: usize = 1 << 14;
+    /// The eigenvalues that are bisected side by side. This many fill enough vectors to hide the latency of a division.
+    pub const BISECTED_TOGETHER: usize = 16;
     /// The smallest diamonds waste the least arithmetic, but a product of this order runs faster than theirs.
     pub const DIAMOND_TILE: usize = 96;
 
@@ -403,6 +413,10 @@ pub(crate) mod gpu {
             _ => 32,
         }
     }
+
+    /// The steps that a block of a bulge chase makes in one launch under a watchdog. At tens of microseconds each on a slow
+    /// card, they are far inside its two seconds, and still far longer than the launch.
+    pub const WATCHED_CHASE_STEPS: usize = 256;
 
     /// A product with a smaller diamond is bound by memory. A matrix that would not fill the largest takes a smaller one.
     pub fn diamond_tile(order: usize) -> usize {

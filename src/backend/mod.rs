@@ -17,7 +17,7 @@ mod traits;
 mod view;
 
 use budget::Budget;
-pub(crate) use cpu::{CPU, CallInProgress, allocate_block, join, try_collect, try_collect_in_parallel};
+pub(crate) use cpu::{CPU, CallInProgress, HOST, allocate_block, join, try_collect, try_collect_in_parallel};
 #[cfg(feature = "mpi")]
 pub(crate) use cuda::gpu_count;
 pub(crate) use cuda::{diagnostics, is_gpu_open, open_gpu, open_gpu_with_blas};
@@ -28,7 +28,7 @@ pub(crate) use operands::{
 pub(crate) use rates::Rates;
 pub(crate) use scaling::{Scales, Splitting};
 use spectral::Spectral;
-pub(crate) use spectral::{BANDWIDTH, Bulges, Diamonds, Merge};
+pub(crate) use spectral::{BANDWIDTH, Bisection, Bulges, Diamonds, Merge};
 use tasks::Task;
 pub(crate) use tasks::{Part, Priority, Tasks, Tiled, Tiling};
 use traits::{Auxiliary, Blas, Elementwise, GpuInfo, Memory, Panels, Scheduling, StripWork};

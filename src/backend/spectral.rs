@@ -1,7 +1,7 @@
 //! What a backend supplies for Hermitian eigenproblems and the SVD.
 //!
-//! The matrices are column-major and finite. They have been scaled so that their largest entry is zero or about one,
-//! and so whatever is near underflow may be dropped.
+//! The matrices are column-major and finite. They have been scaled so that no sum of their squares overflows. Squares may
+//! underflow, and a kernel must not lose an entry to that: in a graded matrix it can decide a small value.
 
 use std::ops::Range;
 
@@ -15,10 +15,13 @@ pub(crate) const BANDWIDTH: usize = 32;
 pub(crate) trait Spectral {
     /// The ascending eigenvalues of a matrix of order up to [`BANDWIDTH`], of which the lower triangle is read. They
     /// go to an f64 column, and are NaN if the iteration has not converged. `with_vectors`, those overwrite `a`.
-    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()>;
+    ///
+    /// Implicit QL is accurate relative to the largest entry `p`. Jacobi's method is slower, but keeps the digits of small
+    /// values, so it takes a member that is *graded*: some nonzero row has `max(|aᵢᵢ|, maxⱼ |aᵢⱼ|² / p) < grading · p`.
+    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool, grading: f64) -> Result<()>;
 
-    /// The descending singular values of a square of order up to [`BANDWIDTH`], likewise. If there is a `right` for `V`,
-    /// then `U` overwrites `a`.
+    /// The descending singular values of a square of order up to [`BANDWIDTH`], which go to an f64 column and are NaN if
+    /// the iteration has not converged. If there is a `right` for `V`, then `U` overwrites `a`.
     fn small_svd(&self, values: MatMut, a: MatMut, right: Option<MatMut>) -> Result<()>;
 
     /// Reduces the band in the lower triangle of `a` to a real diagonal and subdiagonal, which go to the two f64 columns
@@ -37,6 +40,9 @@ pub(crate) trait Spectral {
 
     /// One level of divide and conquer.
     fn merge_eigenproblems(&self, merge: Merge) -> Result<()>;
+
+    /// Refines the small eigenvalues of a tridiagonal matrix.
+    fn bisect_eigenvalues(&self, bisection: Bisection) -> Result<()>;
 
     /// The order of the squares that suit a [`Diamonds`] of this order: a multiple of [`BANDWIDTH`], up to four times it.
     fn diamond_tile(&self, order: usize) -> usize;
@@ -93,7 +99,7 @@ impl Diamonds {
         self.tile - BANDWIDTH
     }
 
-    /// Of sweeps. The first wave has only the last group, and each wave brings in one more.
+    /// The number of sweep groups. The first wave has only the last group, and each wave brings in one more.
     pub fn groups(self) -> usize {
         (self.order - 1).div_ceil(self.sweeps())
     }
@@ -121,17 +127,33 @@ impl Diamonds {
 
 /// Joins the eigenproblems of neighbouring diagonal blocks of a tridiagonal matrix, in pairs.
 ///
-/// Each block has been torn from its neighbours by subtracting the moduli of the couplings from its corners. What is
+/// Each block has been torn from its neighbours by subtracting a term `ρ w wᵀ` from the four entries where they meet. What is
 /// known of it is its ascending eigenvalues, and the first and last rows of its eigenvectors: three f64 columns.
 pub(crate) struct Merge<'a> {
     /// The order of every block but the last, which may be smaller and may have no partner.
     pub half: usize,
-    /// The subdiagonal, as an f64 column.
-    pub couplings: MatRef<'a>,
+    /// Row `i` has `ρ ≥ 0` and the two entries of `w`, in f64, for a tear under row `i`. Neither entry's modulus is above one.
+    pub tears: MatRef<'a>,
     pub known: MatRef<'a>,
     pub merged: MatMut<'a>,
     /// The eigenvectors of each pair, in the basis of its blocks' own. They are real squares that stand side by side,
     /// of which this matrix takes the columns from `first` on.
     pub vectors: MatMut<'a>,
     pub first: usize,
+}
+
+/// Replaces each of the `values` whose modulus is below the `limit` by the least f64 at which Sturm's count passes its index.
+///
+/// That count is exact for a matrix whose entries differ by a few roundoffs each, so a value is as accurate as the entries
+/// determine it. The count also grows with its argument, rounding included. So the result does not depend on the way of the
+/// search, and the values still ascend.
+pub(crate) struct Bisection<'a> {
+    /// An f64 column of ascending eigenvalues, whose errors are a few roundoffs of the largest.
+    pub values: MatMut<'a>,
+    /// The index of the first among all the eigenvalues.
+    pub first: usize,
+    /// The diagonal and the subdiagonal, as two f64 columns. The last entry of the second is zero.
+    pub tridiagonal: MatRef<'a>,
+    /// An f64 row of two: the limit, and the error that a value is likely to be within.
+    pub bounds: MatRef<'a>,
 }

@@ -219,6 +219,11 @@ pub(crate) trait Panels {
     /// Householder QR of a panel no wider than tall. Writes the upper triangle of `t`.
     fn qr_panel(&self, a: MatMut, t: MatMut) -> Result<()>;
 
+    /// Whether `qr_panel` would take all of `a`, and by itself keep columns near the top of the range from overflowing.
+    fn qr_panel_makes_headroom(&self, _a: MatRef) -> bool {
+        false
+    }
+
     /// LU of a panel no wider than tall. Its rows are numbered from `origin` in `pivots`. Under a
     /// zero pivot nothing is divided.
     fn lu_panel(&self, a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting) -> Result<()>;

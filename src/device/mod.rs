@@ -237,7 +237,7 @@ impl Device {
     }
 
     pub(crate) fn of(backend: &'static dyn Backend) -> Self {
-        Self(Choice::Fixed(backend))
+        Self(Choice::Fixed(if backend.is_host_memory() { &CPU } else { backend }))
     }
 
     /// Where this device's arrays live.

@@ -1,8 +1,8 @@
 //! Runs an algorithm over the leading axes of its operands.
 
-use super::staging::{MATRIX_LIMIT, Output, broadcast, try_on_stacks};
+use super::staging::{MATRIX_LIMIT, Output, broadcast, copy_on, transfer, try_on_stacks};
 use super::streaming::RetryableError;
-use crate::backend::{Access, MatMut, MatRef, Strided, View, ViewMut, join};
+use crate::backend::{Access, HOST, MatMut, MatRef, Strided, View, ViewMut, join};
 use crate::types::error::{Result, require};
 
 /// The shape of a `batch` of matrices.
@@ -32,7 +32,46 @@ pub(crate) fn run_on_batches<const O: usize, const I: usize>(
     try_on_batches(operation, products_each, outputs, inputs, algorithm).map_err(|failure| failure.error)
 }
 
-/// The same, for a caller that can go on in pieces.
+/// Like [`run_on_batches`], for work on what a device already holds. If that has left no room for the work, and the `output` is a
+/// host array, the host does it.
+pub(crate) fn run_where_it_fits<const I: usize>(
+    operation: &'static str,
+    products_each: f64,
+    mut output: Output,
+    inputs: [View; I],
+    algorithm: impl Fn([MatMut; 1], [MatRef; I]) -> Result<()> + Sync,
+) -> Result<()> {
+    match run_on_batches(operation, products_each, [output.part(&[])], inputs.clone(), &algorithm) {
+        Err(error) if error.is_out_of_memory() && output.get().location().is_host() => {
+            run_on_host(operation, products_each, output, inputs, algorithm)
+        }
+        outcome => outcome,
+    }
+}
+
+/// Runs an algorithm in host memory, wherever its operands are.
+pub(crate) fn run_on_host<const I: usize>(
+    operation: &'static str,
+    products_each: f64,
+    mut output: Output,
+    inputs: [View; I],
+    algorithm: impl Fn([MatMut; 1], [MatRef; I]) -> Result<()> + Sync,
+) -> Result<()> {
+    tracing::debug!(operation, "finishing on the host");
+    let fetch = |input: &View| {
+        (!input.backend().is_host_memory()).then(|| copy_on(&HOST, input.view().without_repeated_matrices()))
+    };
+    let copies = inputs.iter().map(|input| fetch(input).transpose()).collect::<Result<Vec<_>>>()?;
+    let inputs = std::array::from_fn(|i| match &copies[i] {
+        Some(copy) => copy.view().broadcast(inputs[i].shape()).expect("only repeats were cut"),
+        None => inputs[i].view().outside_limit(),
+    });
+    let mut result = copy_on(&HOST, output.get().view())?;
+    run_on_batches(operation, products_each, [Output::Scratch(result.view_mut())], inputs, algorithm)?;
+    transfer(output.get_mut(), result.view())
+}
+
+/// Like [`run_on_batches`], for a caller that can go on in pieces.
 pub(crate) fn try_on_batches<const O: usize, const I: usize>(
     operation: &'static str,
     products_each: f64,

@@ -13,9 +13,12 @@ pub(crate) mod shapes;
 mod staging;
 pub(crate) mod streaming;
 
-pub(crate) use batch::{batch_shape, matrices, over_batch, run_on_batches, try_on_batches};
+pub(crate) use batch::{
+    batch_shape, matrices, over_batch, run_on_batches, run_on_host, run_where_it_fits, try_on_batches,
+};
 pub(crate) use cost::{Arithmetic, Factoring, Work};
 pub(crate) use placement::{choose_backend, resident_backend, with_cpu_fallback};
+pub(crate) use rollback::with_rollback;
 pub(crate) use staging::{
     MATRIX_LIMIT, Output, Staged, broadcast, copy_in_layout, copy_on, has_blas_layout, run_on_matrices,
     transfer, try_on_matrices,

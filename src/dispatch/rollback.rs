@@ -31,10 +31,7 @@ impl<const O: usize> Rollback<O> {
             return Ok(rollback);
         }
         for index in (0..O).filter(at_risk) {
-            let old = outputs[index].get().view().into_device();
-            let mut words = try_collect(repeat_n(0, old.bytes().div_ceil(size_of::<u128>())))?;
-            run_copy(operation, ViewMut::like(&mut words, &old).into_device(), old)?;
-            rollback.0[index] = Some(words);
+            rollback.0[index] = Some(save(operation, outputs[index].get().view())?);
         }
         Ok(rollback)
     }
@@ -55,6 +52,25 @@ impl<const O: usize> Rollback<O> {
         }
         outcome
     }
+}
+
+/// Runs a `call` that spoils `a` where it lies, and takes at most this much `workspace`. If it is refused, `a` is as it was.
+pub(crate) fn with_rollback<R>(
+    operation: &'static str,
+    mut a: ViewMut,
+    workspace: usize,
+    call: impl FnOnce(ViewMut) -> Result<R>,
+) -> Result<R> {
+    let rollback =
+        Rollback([(!a.backend().can_allocate(workspace)?).then(|| save(operation, a.view())).transpose()?]);
+    let outcome = call(a.view_mut());
+    rollback.after(operation, outcome, &mut [Output::Updated(a)])
+}
+
+fn save(operation: &'static str, old: View) -> Result<Vec<u128>> {
+    let (mut words, old) =
+        (try_collect(repeat_n(0, old.bytes().div_ceil(size_of::<u128>())))?, old.into_device());
+    run_copy(operation, ViewMut::like(&mut words, &old).into_device(), old).map(|()| words)
 }
 
 /// A bound on the bytes of workspace that any algorithm has at one time.

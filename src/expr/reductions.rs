@@ -94,7 +94,7 @@ impl<K: Kind, A: FloatElement, D: Dimension> Expr<'_, K, A, D> {
         mean mean_axis() = Mean -> A;
         /// `Σ |x − mean|² / (n − ddof)`. An offset that the elements share costs no digits.
         var var_axis(ddof) = Variance -> A::Real;
-        /// The square root of [`var`](Self::var), so it is lost if that overflows or underflows.
+        /// The square root of [`var`](Self::var). It is right even where that would overflow or underflow.
         std std_axis(ddof) = StandardDeviation -> A::Real;
         /// `√(Σ |x|²)`. It overflows or underflows only if the result does.
         norm_l2 norm_l2_axis() = Norm -> A::Real;

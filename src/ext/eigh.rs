@@ -5,8 +5,8 @@ use crate::{EighFactor, Element, MatrixDim, Number, Operand, OperandMut, Result,
 
 /// Eigenvalues and eigenvectors of a real symmetric or complex Hermitian matrix, or of a batch of them.
 ///
-/// Only the lower triangle counts, and only the real part of its diagonal. The values are real, and ascend. Their
-/// [errors](crate::guide::accuracy) are relative to the largest in modulus, and the vectors are orthonormal however close the values are.
+/// Only the lower triangle counts, and only the real part of its diagonal. The values are real, and ascend. Small ones
+/// [keep their digits](crate::guide::accuracy) beside penalties and in mixed units, and the vectors are orthonormal however close the values are.
 ///
 /// In a batch, a matrix that fails does not fail the call: its results are NaN. Where there is a factor,
 /// [`failures`](EighFactor::failures) names it.
@@ -16,7 +16,7 @@ use crate::{EighFactor, Element, MatrixDim, Number, Operand, OperandMut, Result,
 /// [`NotFinite`](crate::Error::NotFinite) if it holds a NaN or an infinity, and
 /// [`NotConverged`](crate::Error::NotConverged) should an iteration reach its limit.
 pub trait EighExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
-    /// The eigenvalues alone, which takes a fraction of the time of the vectors. They are the very ones that
+    /// The eigenvalues alone, which usually takes a fraction of the time of the vectors. They are the very ones that
     /// [`eigh_factor`](Self::eigh_factor) gives.
     ///
     /// ```
@@ -49,9 +49,7 @@ pub trait EighExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
         Self: OperandMut + Sized,
     {
         Problem { with_vectors: false, ..Problem::new("into_hermitian_eigenvalues") }
-            .in_place(self.erased_mut())?
-            .values
-            .to_array()
+            .in_place(self.erased_mut(), |found| found.values.to_array())
     }
 
     /// `A = V diag(λ) Vᴴ`.
@@ -82,7 +80,7 @@ pub trait EighExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
         A: Number,
         Self: OperandMut + Sized,
     {
-        Problem::new("into_eigh_factor").in_place(self.erased_mut()).map(EighFactor::new)
+        Problem::new("into_eigh_factor").in_place(self.erased_mut(), Ok).map(EighFactor::new)
     }
 
     /// The pairs at one end of the spectrum, still in ascending order. A few take little longer than the values alone.

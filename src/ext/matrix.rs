@@ -1,7 +1,6 @@
 //! Products, copies and norms of matrices and batches of them.
 
 use ndarray::{ArrayD, DimMax, Dimension, Ix1};
-use num_complex::Complex64;
 
 use super::expr::dot_products;
 use crate::array::{Build, build, build_uninit};
@@ -196,7 +195,7 @@ fn matvec<T: Build>(a: View, x: View) -> Result<T> {
 
 /// The elements in f64, real or complex.
 fn widened(a: View) -> Erased {
-    let dtype = if a.dtype().is_complex() { Complex64::DTYPE } else { f64::DTYPE };
+    let dtype = a.dtype().widened();
     Erased::array(a).cast(dtype)
 }
 

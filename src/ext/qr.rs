@@ -148,7 +148,7 @@ fn factor<T: Build>(operation: &'static str, form: Op, mut a: ViewMut, ib: usize
     build(operation, a.location(), Layout::column_major(&[ib, m.min(n)]), |t| {
         let outputs = [Output::Updated(a.view_mut()), Output::Overwritten(t)];
         run_on_matrices(operation, Factoring::Qr.of([m, n]), outputs, [], |[a, t], []| {
-            qr::geqrt(a.op(form), t)
+            qr::geqrt_in_range(a.op(form), t)
         })
     })
 }

@@ -239,7 +239,7 @@ fn factor<T: Build>(
     build(operation, r.location(), Layout::column_major(&[ib, count]), |t| {
         let outputs = [Output::Updated(r.view_mut()), Output::Updated(b.view_mut()), Output::Overwritten(t)];
         run_on_matrices(operation, Factoring::Qr.of([len + count, count]), outputs, [], |[r, b, t], []| {
-            qr::tpqrt(r.op(form), b.op(form), l, t)
+            qr::tpqrt_in_range(r.op(form), b.op(form), l, t)
         })
     })
 }

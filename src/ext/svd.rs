@@ -10,7 +10,7 @@ use crate::{Element, Error, MatrixDim, Number, Operand, PolarFactor, Result, Svd
 
 /// Singular values and what is built on them, for a matrix of any shape and rank, or a batch of them.
 ///
-/// The values are real, and descend. Their [errors](crate::guide::accuracy) are relative to the largest, and the vectors are
+/// The values are real, and descend. Small ones [keep their digits](crate::guide::accuracy) in mixed units, and the vectors are
 /// orthonormal at any rank.
 ///
 /// In a batch, a matrix that fails does not fail the call: its results are NaN. Where there is a factor,
@@ -86,8 +86,9 @@ pub trait SvdExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
     }
 
     /// `I + A + A²/2! + …`, by scaling and squaring. A normal matrix can lose about `log₁₀ ‖A‖` digits of the result's
-    /// norm, and one far from normal more. Decay chains and mixed units lose next to none, however far apart their rates
-    /// are. If the result overflows, it holds infinities or NaNs, and a member of a batch that is not finite gets NaN.
+    /// norm, and one far from normal more. Markov chains, stiff rates and mixed units lose next to none, however far apart
+    /// their sizes are. A block that overflows holds infinities or NaNs, and a member of a batch that is not finite gets NaN. `−∞`
+    /// on the diagonal counts as finite: it is a state that decays at once.
     ///
     /// # Errors
     /// Also [`Shape`](Error::Shape) unless the matrices are square.

@@ -1,8 +1,13 @@
 //! The Cholesky factor object.
 
+use ndarray::ArrayD;
+
 use super::stored::{Arrays, Factorization};
 use super::{Each, Like, Plan, Solutions, Stored};
-use crate::backend::{Access, BadPivot, Layout, MatRef, Strided, View, ViewMut, Workspace, try_collect};
+use crate::array::build;
+use crate::backend::{
+    Access, BadPivot, Layout, Location, MatRef, Strided, View, ViewMut, Workspace, try_collect,
+};
 use crate::dispatch::shapes::shape_of;
 use crate::dispatch::streaming::slabs;
 use crate::dispatch::{
@@ -137,7 +142,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// What [`cholesky_factor_with_jitter`](crate::FactorExt::cholesky_factor_with_jitter) added to the diagonal.
     ///
     /// # Panics
-    /// As `clone` does, if the host has no memory for the result.
+    /// As `clone` does, if the system refuses even to reserve addresses for the result. No limit on a device affects it.
     ///
     /// ```
     /// # use {ndarray::array, ndarray_accel::prelude::*};
@@ -147,9 +152,13 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// ```
     pub fn jitter(&self) -> Each<X, f64> {
         let factor = self.stored.view();
-        let count = batch_shape(&factor.matrices).iter().product();
-        let each = (0..count).map(|matrix| self.jitter.get(matrix).copied().unwrap_or(0.0));
-        factor.each::<X::Dim, _>(each).unwrap_or_else(|error| panic!("{error}"))
+        let batch = batch_shape(&factor.matrices);
+        // Zeros come as fresh pages, which take no memory until they are written.
+        let zeros: Result<ArrayD<f64>> =
+            build("jitter", Location::Host, Layout::row_major(batch), |_| Ok(()));
+        let (mut each, _) = zeros.unwrap_or_else(|error| panic!("{error}")).into_raw_vec_and_offset();
+        each[..self.jitter.len()].copy_from_slice(&self.jitter);
+        X::Dim::each(batch, each)
     }
 
     /// The matrices of a batch that are not positive definite. All their results are NaN.

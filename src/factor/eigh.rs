@@ -11,10 +11,10 @@ use crate::backend::{Backend, Location, View, ViewMut};
 use crate::dispatch::shapes::{shape_of, square};
 use crate::dispatch::{
     Factoring, Output, batch_shape, broadcast, choose_backend, has_blas_layout, over_batch, run_on_batches,
-    with_cpu_fallback,
+    with_cpu_fallback, with_rollback,
 };
 use crate::linalg::cholesky::potrf;
-use crate::linalg::eigen::{Eigenpairs, eigh, generalized_eigh};
+use crate::linalg::eigen::{Eigenpairs, eigh, generalized_eigh, most_workspace};
 use crate::linalg::spectrum::{Report, recompose};
 use crate::types::error::{Result, require};
 use crate::{Failure, FloatElement, MatrixDim, Number, Op, Operand, Spectrum};
@@ -154,13 +154,16 @@ impl Problem<'_> {
         })
     }
 
-    /// Spoils `a`, if it can be worked on where it lies.
-    pub fn in_place(&self, a: ViewMut) -> Result<Decomposition> {
+    /// Spoils `a`, if it can be worked on where it lies, unless the call is refused. `finish` is the last step that can be.
+    pub fn in_place<R>(&self, a: ViewMut, finish: impl FnOnce(Decomposition) -> Result<R>) -> Result<R> {
         let ((backend, wanted), location) = (self.plan(&a.view())?, a.location());
-        match backend == a.backend() && has_blas_layout(a.view()) {
-            true => self.solve(a.into_device(), wanted, location),
-            false => self.of_copy(a.view()),
+        if backend != a.backend() || !has_blas_layout(a.view()) {
+            return self.of_copy(a.view()).and_then(finish);
         }
+        let workspace = most_workspace(shape_of(&a, Op::NoTrans)[0], a.bytes());
+        with_rollback(self.operation, a.into_device(), workspace, |a| {
+            self.solve(a, wanted, location).and_then(finish)
+        })
     }
 
     fn solve(&self, a: ViewMut, wanted: Range<usize>, location: Location) -> Result<Decomposition> {

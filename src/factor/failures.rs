@@ -1,7 +1,7 @@
 //! Finds the matrices of a batch whose factorization has failed.
 
-use crate::backend::{BadPivot, Layout, MatRef, Strided, View, try_collect, try_collect_in_parallel};
-use crate::dispatch::{Output, batch_shape, matrices, run_on_batches};
+use crate::backend::{BadPivot, HOST, Layout, MatRef, Strided, View, try_collect, try_collect_in_parallel};
+use crate::dispatch::{Output, batch_shape, copy_on, matrices, run_on_batches};
 use crate::formula::Reduction;
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::total;
@@ -11,6 +11,14 @@ use crate::{Error, Failure, Result};
 
 /// The matrices that have a `bad` pivot on their diagonal.
 pub(crate) fn find_failures(operation: &'static str, a: View, bad: BadPivot) -> Result<Vec<Failure>> {
+    // By now a matrix may have been factored in place, so a full device must not fail the call.
+    match search(operation, a.view(), bad) {
+        Err(error) if error.is_out_of_memory() => search(operation, copy_on(&HOST, a)?.view(), bad),
+        found => found,
+    }
+}
+
+fn search(operation: &'static str, a: View, bad: BadPivot) -> Result<Vec<Failure>> {
     if a.is_empty() {
         return Ok(Vec::new());
     }

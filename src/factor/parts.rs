@@ -24,7 +24,8 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     ///
     /// # Errors
     /// [`Shape`](crate::Error::Shape) unless it is square. [`InvalidArgument`](crate::Error::InvalidArgument) unless its
-    /// diagonal is real and positive. [`NotFinite`](crate::Error::NotFinite), except for a member of a batch whose last
+    /// diagonal is real and positive. [`NotFinite`](crate::Error::NotFinite), except for an infinite pivot with zeros
+    /// under it, which is what an infinite entry of `A`'s diagonal leaves, and for a member of a batch whose last
     /// pivot is NaN, which is one of the [`failures`](Self::failures).
     ///
     /// ```
@@ -36,9 +37,9 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     pub fn from_l(l: X) -> Result<Self> {
         const OPERATION: &str = "from_l";
         square(OPERATION, &l.erased())?;
-        Self::new(of_parts(Plan::new(OPERATION), Cholesky, l, 0, &|l| {
+        Self::new(of_parts(Plan::new(OPERATION), Cholesky, l, &|l| {
             let (is_batch, l) = (l.rank() > 2, l.into_matrix());
-            if is_batch && !parts::is_finite_or_failed(l)? {
+            if !parts::is_cholesky_factor(l, is_batch)? {
                 return Err(Error::NotFinite { operation: OPERATION });
             }
             let is_positive = parts::has_positive_diagonal(l)?;
@@ -82,9 +83,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// ```
     pub fn from_parts(lu: X, pivots: &(impl Operand<Elem = usize> + ?Sized)) -> Result<Self> {
         let plan = Plan::new("from_parts");
-        Ok(Self {
-            stored: of_parts(plan, Lu, lu, usize::MAX, &|lu| checked_pivots(plan, lu, pivots.erased()))?,
-        })
+        Ok(Self { stored: of_parts(plan, Lu, lu, &|lu| checked_pivots(plan, lu, pivots.erased()))? })
     }
 
     /// What [`from_parts`](Self::from_parts) takes.
@@ -122,7 +121,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>, const LQ: bool> HouseholderFactor
     pub fn from_parts(factored: X, tau: &(impl Operand<Elem = X::Elem> + ?Sized)) -> Result<Self> {
         let plan = Plan { operation: "from_parts", form: Self::FORMS[0] };
         let arrays = |factored: View| checked_t(plan, factored, tau.erased());
-        Ok(Self { stored: of_parts(plan, Elimination::Flat, factored, usize::MAX, &arrays)? })
+        Ok(Self { stored: of_parts(plan, Elimination::Flat, factored, &arrays)? })
     }
 
     /// What [`from_parts`](Self::from_parts) takes.
@@ -147,13 +146,11 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>, const LQ: bool> HouseholderFactor
     }
 }
 
-/// `arrays` checks the matrices, and makes what is kept beside them. Of their upper triangles, this many
-/// `superdiagonals` count.
+/// `arrays` checks the matrices, and makes what is kept beside them.
 fn of_parts<X: Operand, F: Factorization>(
     plan: Plan,
     kind: F,
     factored: X,
-    superdiagonals: usize,
     arrays: &dyn Fn(View) -> Result<Arrays>,
 ) -> Result<Stored<X, F>> {
     let given = factored.erased().into_device();
@@ -161,15 +158,14 @@ fn of_parts<X: Operand, F: Factorization>(
     let copy =
         (!has_blas_layout(given.view())).then(|| plan.copy(given.backend(), given.view())).transpose()?;
     let kept = copy.as_ref().map_or_else(|| given.view(), Strided::view);
-    require_finite(plan, kept.view(), superdiagonals)?;
     let arrays = arrays(kept)?;
     drop(given);
     let matrices = copy.map_or(Matrices::Given(factored), |copy| Matrices::Copied(OwnedBuffer(copy)));
     Ok(Stored::new(plan, kind, matrices, arrays))
 }
 
-fn require_finite(Plan { operation, .. }: Plan, matrices: View, superdiagonals: usize) -> Result<()> {
-    let is_allowed = matrices.rank() > 2 || parts::is_finite(matrices.into_matrix(), superdiagonals)?;
+fn require_finite(Plan { operation, .. }: Plan, matrices: View) -> Result<()> {
+    let is_allowed = matrices.rank() > 2 || parts::is_finite(matrices.into_matrix())?;
     if is_allowed { Ok(()) } else { Err(Error::NotFinite { operation }) }
 }
 
@@ -182,6 +178,7 @@ fn columns_beside(plan: Plan, factored: &View, name: &str, vectors: View) -> Res
 }
 
 fn checked_pivots(plan: Plan, lu: View, pivots: View) -> Result<Arrays> {
+    require_finite(plan, lu.view())?;
     let (pivots, [m, _]) = (columns_beside(plan, &lu, "pivots", pivots)?, shape_of(&lu, Op::NoTrans));
     require!(
         parts::are_exchanges(pivots.view().into_matrix(), m)?,
@@ -193,9 +190,10 @@ fn checked_pivots(plan: Plan, lu: View, pivots: View) -> Result<Arrays> {
 }
 
 fn checked_t(plan: Plan, factored: View, tau: View) -> Result<Arrays> {
+    require_finite(plan, factored.view())?;
     let (tau, qr) =
         (columns_beside(plan, &factored, "tau", tau)?, factored.view().into_matrix().op(plan.form));
-    require_finite(plan, tau.view(), 0)?;
+    require_finite(plan, tau.view())?;
     require!(
         parts::are_reflectors(qr, tau.view().into_matrix())?,
         InvalidArgument,

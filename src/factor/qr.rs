@@ -7,7 +7,8 @@ use super::stored::{Arrays, Factorization};
 use super::{Each, Like, Plan, Solutions, Stored, StreamingQr};
 use crate::backend::{MatRef, View};
 use crate::dispatch::{Factoring, Output, batch_shape, run_on_batches};
-use crate::linalg::qr::{Elimination, QrFactors, geqrt, t_shape, tree};
+use crate::linalg::qr::headroom::{Depth, Headroom};
+use crate::linalg::qr::{Elimination, QrFactors, geqrt_in_range, t_shape, tree};
 use crate::linalg::slabs::Method;
 use crate::{Failure, MatrixDim, Number, Op, Operand, OperandMut, Result, Side};
 
@@ -197,8 +198,10 @@ impl Factorization for Elimination {
         let outputs = [a.part(&[]), Output::Overwritten(t.0.view_mut())];
         run_on_batches(plan.operation, Self::FACTORING.of([m, n]).products, outputs, [], |[a, t], []| {
             match self {
-                Elimination::Flat => geqrt(a.op(plan.form), t),
-                Elimination::Tree(tile) => tree::factor(a.op(plan.form), t, tile),
+                Elimination::Flat => geqrt_in_range(a.op(plan.form), t),
+                Elimination::Tree(tile) => {
+                    Headroom::around(a.op(plan.form), Depth::UPPER, |a| tree::factor(a, t, tile))
+                }
             }
         })?;
         Ok(smallvec![t])

@@ -9,7 +9,7 @@ use super::stored::OwnedBuffer;
 use crate::array::{Build, build};
 use crate::backend::{Backend, Layout, Location, MatMut, MatRef, View, ViewMut};
 use crate::dispatch::shapes::{products, shape_of};
-use crate::dispatch::{Output, batch_shape, matrices, run_on_batches, transfer};
+use crate::dispatch::{Output, batch_shape, matrices, run_where_it_fits, transfer};
 use crate::linalg::spectrum::{Status, out_of_unit};
 use crate::types::element::HasDType;
 use crate::{Error, Failure, Op, Result};
@@ -111,9 +111,9 @@ impl Values {
     pub fn to_array<T: Build>(&self) -> Result<T> {
         let (operation, rank) = ("values", self.vectors().rank());
         build(operation, self.location, Layout::row_major(self.vectors().shape()), |vectors| {
-            let (outputs, inputs) =
-                ([Output::Overwritten(vectors.with_new_axis(rank))], [self.columns(), self.units()]);
-            run_on_batches(operation, 0.0, outputs, inputs, |[column], [values, unit]| {
+            let (output, inputs) =
+                (Output::Overwritten(vectors.with_new_axis(rank)), [self.columns(), self.units()]);
+            run_where_it_fits(operation, 0.0, output, inputs, |[column], [values, unit]| {
                 out_of_unit(column, values, unit)
             })
         })
@@ -135,10 +135,10 @@ impl Values {
         let layout = Layout::row_major(&matrices(batch_shape(&self.columns()), shape));
         let work = products(shape[0], shape[1], shape_of(&self.columns(), Op::NoTrans)[0]);
         build(operation, self.location, layout, |new| {
-            run_on_batches(
+            run_where_it_fits(
                 operation,
                 work,
-                [Output::Overwritten(new)],
+                Output::Overwritten(new),
                 inputs.each_ref().map(View::view),
                 |[new], inputs| fill(new, inputs),
             )

@@ -6,12 +6,12 @@ use std::sync::OnceLock;
 use smallvec::{SmallVec, smallvec};
 
 use super::view::FactorView;
-use crate::backend::{Access, Backend, BadPivot, Buffer, Layout, MatRef, Strided, View, ViewMut};
+use crate::backend::{Access, Backend, BadPivot, Buffer, HOST, Layout, MatRef, Strided, View, ViewMut};
 use crate::dispatch::shapes::{last_two_axes, shape_of, square};
 use crate::dispatch::streaming::slabs;
 use crate::dispatch::{
     Factoring, Output, batch_shape, choose_backend, copy_in_layout, copy_on, has_blas_layout, matrices,
-    transfer, with_cpu_fallback,
+    with_cpu_fallback,
 };
 use crate::linalg::slabs::{Method, Slabs};
 use crate::types::element::DType;
@@ -120,11 +120,7 @@ impl OwnedBuffer {
 
 impl Clone for OwnedBuffer {
     fn clone(&self) -> Self {
-        let copy = self
-            .0
-            .allocate_twin()
-            .and_then(|mut copy| transfer(copy.view_mut(), self.0.view()).map(|()| copy));
-        Self(copy.unwrap_or_else(|error| panic!("{error}")))
+        self.copy_on(self.0.backend()).unwrap_or_else(|error| panic!("{error}"))
     }
 }
 
@@ -163,7 +159,7 @@ impl<X: Operand, F: Factorization> Stored<X, F> {
         match attempt {
             Attempt::Factored(copy, arrays) => Ok(Self::new(plan, kind, Matrices::Copied(copy), arrays)),
             Attempt::Needs(slabs) => {
-                let mut copy = Strided::allocate_on_host(plan.operation, a.dtype(), plan.layout(a.shape()))?;
+                let mut copy = Strided::allocate(plan.operation, &HOST, a.dtype(), plan.layout(a.shape()))?;
                 let auxiliary = slabs::factor(plan.operation, slabs, copy.view_mut(), Some(a), plan.form)?;
                 Ok(Self::on_host(plan, kind, Matrices::Copied(OwnedBuffer(copy)), auxiliary, slabs))
             }

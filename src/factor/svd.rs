@@ -240,7 +240,7 @@ impl Svd {
             operation,
             "{count} singular values are asked of a {m}×{n} matrix"
         );
-        let plan = Plan { operation, form: if m < n { Op::Trans } else { Op::NoTrans } };
+        let plan = Plan { operation, form: if m <= n { Op::Trans } else { Op::NoTrans } };
         let backend = choose_backend(operation, [a.location()].into_iter(), || Factoring::Svd.work(&a))?;
         with_cpu_fallback(backend, a.location().is_host(), |backend| {
             let mut copy = plan.copy(backend, a.view())?;

@@ -9,9 +9,10 @@ use super::failures::find_failures;
 use super::rhs::Rhs;
 use super::stored::{Factorization, OwnedBuffer, Plan};
 use crate::array::{Build, build, per_matrix};
-use crate::backend::{CPU, Layout, Mask, MatMut, MatRef, Strided, View, ViewMut, try_collect};
+use crate::backend::{Layout, Mask, MatMut, MatRef, View, ViewMut, try_collect};
 use crate::dispatch::shapes::{LeftProduct, last_two_axes, lengths_on, products, shape_of, square, under};
-use crate::dispatch::{Output, batch_shape, copy_on, matrices, over_batch, run_on_batches, transfer};
+use crate::dispatch::{Output, batch_shape, matrices, over_batch, run_on_host, run_where_it_fits};
+use crate::linalg::qr::headroom::{Depth, Headroom};
 use crate::linalg::solve::{Condition, Invert, Solve, Unitary};
 use crate::types::error::{Error, Result, require};
 use crate::{Element, Failure, MatrixDim, Op, Side};
@@ -56,23 +57,6 @@ impl<'a, F: Factorization> FactorView<'a, F> {
         rhs: Option<View>,
         work: impl Fn(F::Factors<'_>, MatMut, Option<MatRef>) -> Result<()> + Sync,
     ) -> Result<()> {
-        // A factor on the host follows its operands to their GPU only if it fits with ease. Otherwise they come to it.
-        let (there, bytes) = (output.get().backend(), self.matrices.distinct_bytes().saturating_mul(2));
-        if self.matrices.backend().is_host_memory()
-            && !there.is_host_memory()
-            && !there.can_allocate(bytes)?
-        {
-            let (mut output, rhs) = (output, rhs.map(|rhs| copy_on(&CPU, rhs)).transpose()?);
-            let mut copy = copy_on(&CPU, output.get().view())?;
-            self.run(
-                operation,
-                columns,
-                Output::Scratch(copy.view_mut()),
-                rhs.as_ref().map(Strided::view),
-                work,
-            )?;
-            return transfer(output.get_mut(), copy.view());
-        }
         let ([m, n], form, kind, count) = (self.shape(), self.plan.form, self.kind, self.arrays.len());
         let own = self.arrays.iter().map(|array| array.0.view());
         let inputs = SmallVec::from_iter([self.matrices.view()].into_iter().chain(own).chain(rhs));
@@ -207,7 +191,7 @@ impl<'a, F: Factorization> FactorView<'a, F> {
             c.shape()
         );
         self.run(OPERATION, 2 * others, Output::Updated(c), None, |factors, c, _| {
-            factors.apply_q(from_left.target(c), from_left.op)
+            Headroom::around(from_left.target(c), Depth::ALL, |c| factors.apply_q(c, from_left.op))
         })
     }
 
@@ -239,7 +223,7 @@ impl<'a, F: Factorization> FactorView<'a, F> {
 /// Work on one output matrix, or one batch of them, and the inputs that go with it.
 type Work<'a> = &'a (dyn Fn(MatMut, &[MatRef]) -> Result<()> + Sync);
 
-/// Runs `work` with the `inputs` stretched to the batch axes of the `output`.
+/// Runs `work` with the `inputs` stretched to the batch axes of the `output`. The first is the factored matrices.
 fn run_broadcast(
     operation: &'static str,
     products_each: f64,
@@ -255,7 +239,13 @@ fn run_broadcast(
         work: Work,
     ) -> Result<()> {
         let inputs: [View; I] = from_fn(|index| inputs[index].view());
-        run_on_batches(operation, products_each, [output], inputs, |[output], inputs| work(output, &inputs))
+        let work = |[output]: [MatMut; 1], inputs: [MatRef; I]| work(output, &inputs);
+        // A factor on the host follows its operands to their GPU only if it fits with ease. Otherwise they come to it.
+        let (there, bytes) = (output.get().backend(), inputs[0].distinct_bytes().saturating_mul(2));
+        match inputs[0].backend().is_host_memory() && !there.is_host_memory() && !there.can_allocate(bytes)? {
+            true => run_on_host(operation, products_each, output, inputs, work),
+            false => run_where_it_fits(operation, products_each, output, inputs, work),
+        }
     }
     for input in &mut inputs {
         *input = over_batch(operation, "the factor", input, batch_shape(output.get()))?;

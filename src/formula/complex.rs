@@ -91,11 +91,21 @@ impl<'b> Complex<'b> {
         z.map(|part| part / z.abs()).or_where(self.is_zero(), self)
     }
 
+    /// Like [`normalized`](Self::normalized), but a large number comes down only to where products of two cannot overflow. So its
+    /// smaller part survives.
+    fn moderated(self) -> (Self, Var<'b>) {
+        let headroom = f64::from(if self.re.ty() == Type::F32 { f32::MAX_EXP } else { f64::MAX_EXP } / 2 - 3);
+        let exponent = self.exponent().min((self.exponent() - headroom).max(0.0));
+        (self.map(|part| part * (-exponent).power_of_two()), exponent)
+    }
+
+    /// A divisor of zero divides each part, as in NumPy.
     fn over(self, divisor: Self) -> Self {
-        let ((z, up), (w, down)) = (self.normalized(), divisor.normalized());
+        let ((z, up), (w, down)) = (self.moderated(), divisor.moderated());
         let square = w.re * w.re + w.im * w.im;
         let quotient = (z * Self { im: -w.im, ..w }).map(|part| scale(part / square, up - down));
-        quotient.or_where(square.eq(f64::INFINITY), self.map(|part| part * 0.0))
+        let limit = square.eq(0.0).select(f64::INFINITY.like(square), 0.0);
+        quotient.or_where(square.eq(0.0) | square.eq(f64::INFINITY), self.map(|part| part * limit))
     }
 
     fn sqrt(self) -> Self {
@@ -115,7 +125,12 @@ impl<'b> Complex<'b> {
         // The modulus may overflow where the parts do not, so a large one is applied in two halves.
         let half = self.re.gt(64.0).select(self.re * 0.5, 0.0);
         let (first, second) = (self.re.gt(64.0).select(half, self.re).exp(), half.exp());
-        Self { re: self.im.cos(), im: self.im.sin() }.map(|part| times(times(part, first), second))
+        // A modulus of zero or infinity does not need its angle, which may be NaN.
+        let is_lost = self.re.abs().eq(f64::INFINITY) & self.im.abs().lt(f64::INFINITY).eq(0.0);
+        let limit = Self { re: first, im: self.re.lt(0.0).select(first, f64::NAN) };
+        Self { re: self.im.cos(), im: self.im.sin() }
+            .map(|part| times(times(part, first), second))
+            .or_where(is_lost, limit)
     }
 
     fn exp_m1(self) -> Self {

@@ -13,8 +13,10 @@ use crate::backend::{Layout, View, common_shape};
 use crate::types::element::{DType, HasDType};
 use crate::types::error::{Result, require};
 
-/// The most nodes in a program. A GPU takes seconds to compile so many functions.
+/// The most operations in a formula. A GPU takes seconds to compile so many functions.
 const OPERATION_LIMIT: usize = 1000;
+/// The most real operations that those may be made of. Joining three such programs must not run out of 16-bit node numbers.
+const NODE_LIMIT: usize = 20_000;
 /// The most arrays in one pass. A GPU thread keeps an address for each in its registers.
 const ARRAY_LIMIT: usize = 64;
 
@@ -123,9 +125,11 @@ impl<'a> Formula<'a> {
             apply(&smallvec::SmallVec::<[_; 3]>::from_iter([own].into_iter().chain(others)))
                 .into_parts(&mut dtype)
         });
-        for (count, limit, things) in
-            [(program.nodes().len(), OPERATION_LIMIT, "operations"), (inputs.len(), ARRAY_LIMIT, "arrays")]
-        {
+        for (count, limit, things) in [
+            (program.operations(), OPERATION_LIMIT, "operations"),
+            (program.nodes().len(), NODE_LIMIT, "real operations"),
+            (inputs.len(), ARRAY_LIMIT, "arrays"),
+        ] {
             require!(
                 count <= limit,
                 TooLarge,

@@ -9,7 +9,7 @@ use smallvec::smallvec;
 use super::complex::{Complex, scale};
 use super::{Formula, Value};
 use crate::backend::fused::{Binary, Input, Recipe, Shape, Term, Type, Var, Vars};
-use crate::types::element::{DType, Format, HasDType};
+use crate::types::element::{DType, HasDType};
 use crate::types::error::{Result, require};
 
 /// Broadcasting makes shapes that no memory bounds. This many elements take a large GPU about a minute.
@@ -99,10 +99,10 @@ impl<'a> Formula<'a> {
 
         let mut inputs = self.broadcast_inputs();
         let recipe = match reduction {
-            Reduction::Sum => self.sum(),
-            Reduction::Mean => self.mean(count),
+            Reduction::Sum => self.sum(None),
+            Reduction::Mean => self.sum(Some(count)),
             Reduction::CompensatedSum if Type::of(dtype).is_float() => self.compensated_sum(),
-            Reduction::CompensatedSum => self.sum(),
+            Reduction::CompensatedSum => self.sum(None),
             Reduction::Product if Type::of(dtype).is_float() => self.scaled_product(),
             Reduction::Product => self.by_operation(Binary::Mul),
             Reduction::Min | Reduction::All => self.by_operation(Binary::Min),
@@ -142,49 +142,43 @@ impl<'a> Formula<'a> {
         self.fold(|x| x.parts(), |a, b| smallvec![a[0].binary(op, b[0])], |state| state.into())
     }
 
-    fn sum(&self) -> Recipe {
-        self.fold(widened, add, |sums| self.narrowed(sums.iter().copied()))
-    }
-
-    /// A sum of f64 may overflow, so it is taken at a smaller scale too.
-    fn mean(&self, count: f64) -> Recipe {
-        const SCALE: f64 = u64::MAX as f64;
+    /// The sum, or with a `count` the mean. The order of the joins must not decide whether it overflows, so a state has the sum of
+    /// each part, and then those that are [`shrunk`].
+    fn sum(&self, count: Option<f64>) -> Recipe {
         let parts = self.dtype.parts();
         self.fold(
-            |x| {
-                let scaled = x.parts().into_iter().filter(|part| part.ty() == Type::F64);
-                widened(x).into_iter().chain(scaled.map(|part| part * SCALE.recip())).collect()
-            },
+            |x| widened(x).into_iter().chain(shrunk(x)).collect(),
             add,
             |sums| {
-                let count = scalar(sums[0], count);
-                self.narrowed((0..parts).map(|part| match (sums[part], sums.get(parts + part)) {
-                    (sum, Some(&scaled)) => {
-                        sum.abs().lt(f64::INFINITY).select(sum / count, scaled / count * SCALE)
-                    }
-                    (sum, None) => sum / count,
+                let count = count.map(|count| scalar(sums[0], count));
+                let divided = |place: usize| count.map_or(sums[place], |count| sums[place] / count);
+                self.narrowed((0..parts).map(|part| match sums.len() > parts {
+                    true => unless_overflowed(divided(part), divided(parts + part)),
+                    false => divided(part),
                 }))
             },
         )
     }
 
-    /// Each part has its sum, and the error of that from Knuth's two-sum.
+    /// Each part has its sum, and the error of that from Knuth's two-sum. The sums that are [`shrunk`] come after.
     fn compensated_sum(&self) -> Recipe {
+        let pairs = 2 * self.dtype.parts();
         self.fold(
-            |x| widened(x).into_iter().flat_map(|part| [part, 0.0.like(part)]).collect(),
+            |x| widened(x).into_iter().flat_map(|part| [part, 0.0.like(part)]).chain(shrunk(x)).collect(),
             |a, b| {
-                let parts = zip(a.chunks(2), b.chunks(2)).flat_map(|(a, b)| {
+                let parts = zip(a[..pairs].chunks(2), b.chunks(2)).flat_map(|(a, b)| {
                     let sum = a[0] + b[0];
                     let second = sum - a[0];
                     [sum, (a[0] - (sum - second)) + (b[0] - second) + (a[1] + b[1])]
                 });
-                parts.collect()
+                parts.chain(add(&a[pairs..], &b[pairs..])).collect()
             },
-            // An error of zero would take the sign off −0, and that of an infinite sum is NaN.
             |state| {
-                self.narrowed(
-                    state.chunks(2).map(|part| part[1].abs().gt(0.0).select(part[0] + part[1], part[0])),
-                )
+                self.narrowed(state[..pairs].chunks(2).enumerate().map(|(place, part)| {
+                    // An error of zero would take the sign off −0, and that of an infinite sum is NaN.
+                    let sum = part[1].abs().gt(0.0).select(part[0] + part[1], part[0]);
+                    state.get(pairs + place).map_or(sum, |&shrunk| unless_overflowed(sum, shrunk))
+                }))
             },
         )
     }
@@ -199,7 +193,7 @@ impl<'a> Formula<'a> {
             let exponent = parts[0].exponent();
             smallvec![exponent + more, parts[0] * (-exponent).power_of_two()]
         }
-        let dtype = if self.dtype.is_complex() { DType::Complex(Format::F64) } else { f64::DTYPE };
+        let dtype = self.dtype.widened();
         self.fold(
             |x| normalized(&widened(x), 0.0),
             |a, b| {
@@ -210,58 +204,53 @@ impl<'a> Formula<'a> {
         )
     }
 
-    /// The update of Chan, Golub and LeVeque. A state is a count and the sum of squared deviations, and then for each
-    /// part a shift, which is one of the elements, and the mean less that shift. So a large offset costs no digits.
+    /// The update of Chan, Golub and LeVeque. A state is a count and the sum of squared deviations at each of the [`scales`]. Then
+    /// for each part it has a shift, which is one of the elements, and the mean less that shift. So a large offset costs no digits.
     fn variance(&self, divisor: f64, takes_root: bool) -> Recipe {
+        // The difference of two quarters of an f64 cannot overflow.
+        let (scales, share) =
+            (scales(self.dtype), if Type::of(self.dtype) == Type::F64 { 0.25 } else { 1.0 });
+        let means = 1 + scales.len();
         self.fold(
             |x| {
-                let parts = widened(x);
+                let parts = Vars::from_iter(widened(x).into_iter().map(|part| times(part, share)));
                 // This is zero, or NaN for an element that is not finite.
                 let squares = total(parts.iter().map(|&part| part * 0.0)).abs();
                 let means = parts.iter().flat_map(|&part| [part, 0.0.like(part)]);
-                [1.0.like(squares), squares].into_iter().chain(means).collect()
+                [1.0.like(squares)].into_iter().chain(scales.iter().map(|_| squares)).chain(means).collect()
             },
             |a, b| {
-                let count = a[0] + b[0];
-                let mut state: Vars = smallvec![count, a[1] + b[1]];
-                for (first, second) in zip(a[2..].chunks(2), b[2..].chunks(2)) {
+                let mut state = add(&a[..means], &b[..means]);
+                for (first, second) in zip(a[means..].chunks(2), b[means..].chunks(2)) {
                     let gap = (second[0] - first[0]) + (second[1] - first[1]);
-                    let shift = gap * (b[0] / count);
-                    state[1] = state[1] + gap * shift * a[0];
+                    let shift = gap * (b[0] / state[0]);
+                    for (squares, &scale) in zip(&mut state[1..means], scales) {
+                        *squares = *squares + times(gap, scale) * times(shift, scale) * a[0];
+                    }
                     state.extend([first[0], first[1] + shift]);
                 }
                 state
             },
             |state| {
-                let variance = state[1] / scalar(state[1], divisor);
-                self.narrowed([if takes_root { variance.sqrt() } else { variance }])
+                let (squares, unit) = in_range(&state[1..means]);
+                let (variance, unit) = (squares / scalar(squares, divisor), times(unit, share.recip()));
+                self.narrowed([if takes_root { variance.sqrt() * unit } else { variance * unit * unit }])
             },
         )
     }
 
-    /// The squares of f64 are summed at three scales, one of which neither overflows nor underflows.
+    /// A state is the sum of the squares at each of the [`scales`].
     fn norm(&self) -> Recipe {
-        const SCALE: f64 = f64::from_bits((1023 + 600) << 52);
-        const LEAST_SAFE_SUM: f64 = f64::from_bits((1023 - 900) << 52);
-        fn squares<'b>(parts: impl Iterator<Item = Var<'b>>) -> Var<'b> {
-            total(parts.map(|part| part * part))
-        }
-        if Type::of(self.dtype) == Type::F32 {
-            return self.fold(
-                |x| smallvec![squares(widened(x).into_iter())],
-                add,
-                |sum| self.narrowed([sum[0].sqrt()]),
-            );
-        }
         self.fold(
             |x| {
-                let scaled = |scale: f64| squares(x.parts().into_iter().map(|part| part * scale));
-                smallvec![squares(x.parts().into_iter()), scaled(SCALE), scaled(SCALE.recip())]
+                let squares =
+                    |scale| total(widened(x).into_iter().map(|part| times(part, scale) * times(part, scale)));
+                scales(self.dtype).iter().copied().map(squares).collect()
             },
             add,
             |sums| {
-                let large = sums[0].eq(f64::INFINITY).select(sums[2].sqrt() * SCALE, sums[0].sqrt());
-                smallvec![sums[0].lt(LEAST_SAFE_SUM).select(sums[1].sqrt() / SCALE, large)]
+                let (squares, unit) = in_range(sums);
+                self.narrowed([squares.sqrt() * unit])
             },
         )
     }
@@ -299,6 +288,44 @@ impl<'a> Formula<'a> {
 
 fn widened(x: Value) -> Vars {
     x.map_parts(|part| if part.ty().is_float() { part.convert(Type::F64) } else { part }).parts()
+}
+
+/// No sum of f64 overflows once its terms have been divided by this.
+const SHRINKAGE: f64 = u64::MAX as f64;
+
+/// The parts of an f64 element, divided by [`SHRINKAGE`]. Other types have none, since their sums cannot overflow an f64.
+fn shrunk(x: Value) -> impl Iterator<Item = Var> {
+    x.parts().into_iter().filter(|part| part.ty() == Type::F64).map(|part| part * SHRINKAGE.recip())
+}
+
+fn unless_overflowed<'b>(sum: Var<'b>, shrunk: Var<'b>) -> Var<'b> {
+    sum.abs().lt(f64::INFINITY).select(sum, shrunk * SHRINKAGE)
+}
+
+const LARGE_SCALE: f64 = f64::from_bits((1023 + 600) << 52);
+
+/// The scales at which numbers are squared and summed in f64. At one of them, the sum neither overflows nor underflows.
+fn scales(dtype: DType) -> &'static [f64] {
+    if Type::of(dtype) == Type::F64 { &[1.0, LARGE_SCALE, 1.0 / LARGE_SCALE] } else { &[1.0] }
+}
+
+/// Of the sums of squares at the [`scales`], the one that is in range, and the reciprocal of its scale.
+fn in_range<'b>(sums: &[Var<'b>]) -> (Var<'b>, Var<'b>) {
+    const LEAST_SAFE_SUM: f64 = f64::from_bits((1023 - 900) << 52);
+    let one = 1.0.like(sums[0]);
+    let &[plain, magnified, reduced] = sums else { return (sums[0], one) };
+    let choose = |[plain_choice, if_small, if_large]: [Var<'b>; 3]| {
+        plain.lt(LEAST_SAFE_SUM).select(if_small, plain.eq(f64::INFINITY).select(if_large, plain_choice))
+    };
+    (
+        choose([plain, magnified, reduced]),
+        choose([1.0, 1.0 / LARGE_SCALE, LARGE_SCALE].map(|unit| unit.like(one))),
+    )
+}
+
+/// A product that costs nothing if the `factor` is one.
+fn times(x: Var, factor: f64) -> Var {
+    if factor == 1.0 { x } else { x * factor }
 }
 
 fn add<'b>(a: &[Var<'b>], b: &[Var<'b>]) -> Vars<'b> {

@@ -2,7 +2,7 @@
 
 use std::ops;
 
-use super::complex::{Complex, by_squaring};
+use super::complex::{Complex, by_squaring, scale};
 use crate::backend::fused::{Binary, Term, Type, Unary, Var, Vars};
 use crate::types::element::{DType, Format};
 
@@ -31,6 +31,7 @@ impl<'b> Value<'b> {
 
     pub(super) fn into_parts(self, dtype: &mut DType) -> Vars<'b> {
         *dtype = self.dtype;
+        self.re.builder.count_operation(&self.parts());
         self.parts()
     }
 
@@ -61,14 +62,24 @@ impl<'b> Value<'b> {
         self.map_parts(|part| part * factor.convert(part.ty()))
     }
 
+    /// Times `2ᵏ`, for a whole number `k` that may be up to twice the largest exponent.
+    pub fn times_power_of_two(self, k: Var<'b>) -> Self {
+        self.map_parts(|part| scale(part, k.convert(part.ty())))
+    }
+
     /// The same number with parts of f64.
     pub fn widened(self) -> Self {
-        self.cast(if self.im.is_some() { DType::Complex(Format::F64) } else { DType::Real(Format::F64) })
+        self.cast(self.dtype.widened())
     }
 
     /// In f64.
     pub fn modulus(self) -> Var<'b> {
         self.widened().unary(Unary::Abs).re
+    }
+
+    /// The modulus of the larger part, in f64. It is within √2 of the modulus, and much cheaper.
+    pub fn max_part(self) -> Var<'b> {
+        self.im.map_or(self.re.abs(), |im| self.re.abs().max(im.abs())).convert(Type::F64)
     }
 
     /// A real constant of this type.

@@ -5,8 +5,9 @@
 
 use std::array::from_fn;
 
+use self::Arg::Of;
 use crate::Result;
-use crate::backend::fused::{self, Builder, Input, Type};
+use crate::backend::fused::{self, Builder, Input, Type, Var};
 use crate::backend::{MatMut, MatRef, Workspace};
 use crate::formula::{Formula, Reduction, Value, random};
 use crate::types::element::{DType, HasDType};
@@ -85,15 +86,17 @@ pub(crate) fn update<const N: usize>(
     fused::update(&formula.recipe(), dst.into_strided(), &formula.broadcast_inputs())
 }
 
-/// Reduces `f(args)` along the axes on which `dst` has length one. The first argument is a matrix of the whole shape.
+/// Reduces `f(args)` along the axes on which `dst` has length one. The matrices among the `args` set the shape between them.
 pub(crate) fn reduce_into<const N: usize>(
     dst: MatMut,
     reduction: Reduction,
     args: [Arg; N],
     f: impl Fn([Value; N]) -> Value,
 ) -> Result<()> {
-    let Arg::Of(first) = args[0] else { unreachable!("the first argument gives the shape") };
-    let shape = shape_of(first);
+    let shape = args.iter().fold([1; 3], |shape, arg| match arg {
+        Arg::Of(a) => from_fn(|axis| if shape[axis] == 1 { shape_of(*a)[axis] } else { shape[axis] }),
+        _ => shape,
+    });
     let formula = Formula::new(&shape, inputs(&args, shape), |builder| f(load(builder, &args, &mut 0)));
     assert!(reduction.dtype(formula.dtype()) == dst.dtype() && !dst.is_conjugated());
     let (recipe, shape, inputs) = formula.reduced(reduction, &shape_of(dst.view()));
@@ -107,7 +110,7 @@ pub(crate) fn reduced_to<const N: usize>(
     args: [Arg; N],
     f: impl Fn([Value; N]) -> Value,
 ) -> Result<Workspace> {
-    let Arg::Of(first) = args[0] else { unreachable!("the first argument gives the shape") };
+    let Arg::Of(first) = args[0] else { unreachable!("the first argument is a matrix") };
     let mut results = first.workspace_of(reduction.dtype(f64::DTYPE), rows, cols)?;
     reduce_into(results.view_mut(), reduction, args, f).map(|()| results)
 }
@@ -118,10 +121,27 @@ pub(crate) fn total<A: crate::Element, const N: usize>(
     args: [Arg; N],
     f: impl Fn([Value; N]) -> Value,
 ) -> Result<A> {
-    let Arg::Of(first) = args[0] else { unreachable!("the first argument gives the shape") };
+    let Arg::Of(first) = args[0] else { unreachable!("the first argument is a matrix") };
     let mut result = Workspace::new(first.backend(), A::DTYPE, 1, (1, 1))?;
     reduce_into(result.view_mut(), reduction, args, f)?;
     Ok(result.to_vec()?[0])
+}
+
+/// A flag: one where the `condition` holds and zero elsewhere, as an f64.
+pub(crate) fn one_if(condition: Var) -> Value {
+    condition.convert(Type::F64).into()
+}
+
+/// Whether any of the f64 `flags` of any member is above zero. A GPU's host waits for the answer.
+pub(crate) fn any(flags: MatRef) -> Result<bool> {
+    total(Reduction::Any, [Of(flags)], |[flag]| flag.re.gt(0.0).into())
+}
+
+/// Row `i` of `dst` becomes row `rows[i]` of `src`, for a column `rows` of `usize`. The stored values are copied.
+pub(crate) fn gather_rows(dst: MatMut, src: MatRef, rows: MatRef) -> Result<()> {
+    let indices =
+        rows.into_strided().broadcast(&shape_of(dst.view())).expect("there is an index for each row");
+    fused::gather(dst.into_strided(), src.into_strided(), 1, 0, indices)
 }
 
 /// The same standard normal numbers every time.

@@ -24,21 +24,25 @@ fn holds_nowhere<const N: usize>(
     }
 }
 
-/// Of the entries that are no more than `superdiagonals` above the diagonal.
-pub(crate) fn is_finite(a: MatRef, superdiagonals: usize) -> Result<bool> {
-    holds_nowhere([Of(a), Row, Col, Scalar(superdiagonals as f64)], |[entry, i, j, reach]| {
-        (j.re - i.re).lt(reach.re + 1.0) & (entry.is_nan().re | entry.is_infinite().re)
-    })
+pub(crate) fn is_finite(a: MatRef) -> Result<bool> {
+    holds_nowhere([Of(a)], |[entry]| entry.is_finite().re.eq(0.0))
 }
 
-/// Whether each Cholesky factor of a batch is finite, or else has the NaN that a failure leaves in its last pivot.
-pub(crate) fn is_finite_or_failed(l: MatRef) -> Result<bool> {
+/// Whether each lower triangle is one that Cholesky's factorization can leave: finite, but for an infinite pivot with zeros under
+/// it, as an infinite penalty gives. If it `may_have_failed`, so is one with NaN for its last pivot.
+pub(crate) fn is_cholesky_factor(l: MatRef, may_have_failed: bool) -> Result<bool> {
     if l.is_empty() {
         return Ok(true);
     }
-    holds_nowhere([Of(l), Of(last_pivots(l)), Row, Col], |[entry, last, i, j]| {
-        j.re.lt(i.re + 1.0) & (entry.is_finite().re | last.real_part().is_nan().re).eq(0.0)
-    })
+    holds_nowhere(
+        [Of(l), Of(l.diagonal().t()), Of(last_pivots(l)), Row, Col],
+        |[entry, pivot, last, i, j]| {
+            let is_pinned = i.re.eq(j.re) & entry.imaginary_part().is_finite().re | entry.max_part().eq(0.0);
+            let is_sound = pivot.re.eq(f64::INFINITY).select(is_pinned, entry.is_finite().re);
+            let is_excused = if may_have_failed { is_sound | last.real_part().is_nan().re } else { is_sound };
+            j.re.lt(i.re + 1.0) & is_excused.eq(0.0)
+        },
+    )
 }
 
 pub(crate) fn has_positive_diagonal(l: MatRef) -> Result<bool> {

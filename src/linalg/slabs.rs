@@ -25,6 +25,7 @@ use super::cholesky::potrf;
 use super::entrywise::Arg::Scalar;
 use super::entrywise::update;
 use super::lu::{getrf, laswp};
+use super::qr::headroom::{Depth, Headroom};
 use super::qr::reflector::Householder;
 use super::qr::{apply_q, geqrt};
 use super::reduce::find_on_diagonal;
@@ -167,12 +168,19 @@ impl Slabs {
         let given = host.source.unwrap_or(host.a.view()).block(top.., cols.clone());
         let mut entries = self.workspace_for(given)?;
         self.carry(entries.view_mut(), given)?;
+        let headroom = if self.method == Method::Qr {
+            Headroom::if_needed(&[(entries.view(), Depth::ALL)])?
+        } else {
+            None
+        };
+        headroom.iter().try_for_each(|headroom| headroom.shrink(entries.view_mut(), Depth::ALL))?;
         self.apply_finished(entries.view_mut(), host, &cols)?;
 
         let own = self.eliminated(cols.clone());
         let mut auxiliary =
             self.workspace_for(self.method.auxiliary_of(host.auxiliary.view(), own.clone()))?;
-        let (upper, mut lower) = entries.view_mut().split_rows(own.start - top);
+        let (mut upper, mut lower) = entries.view_mut().split_rows(own.start - top);
+        headroom.iter().try_for_each(|headroom| headroom.restore(upper.view_mut(), Depth::ALL))?;
         let (mut upper_place, mut lower_place) = host.a.view_mut().col_range(cols).split_rows(own.start);
         let is_new = host.source.is_some();
         self.backend.overlap(
@@ -186,6 +194,7 @@ impl Slabs {
                 Ok(())
             },
         )?;
+        headroom.iter().try_for_each(|headroom| headroom.restore(lower.view_mut(), Depth::UPPER))?;
         Ok(Slab { entries, auxiliary, unsent: if is_new { own.start..m } else { top..m } })
     }
 

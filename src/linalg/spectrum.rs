@@ -8,6 +8,7 @@ use crate::Result;
 use crate::backend::fused::{Binary, Term, Type, Unary, Var};
 use crate::backend::{BadPivot, MatMut, MatRef, ONE, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
+use crate::types::element::{DType, Format};
 
 /// How one member has fared, as a `usize` on its device.
 pub(crate) struct Status;
@@ -28,43 +29,50 @@ pub(crate) struct Report<'a> {
     pub status: MatMut<'a>,
 }
 
-/// Scales each member by a power of two, to a largest part of about one, and returns what that part was. A member
-/// that is not finite becomes zero, which every iteration is soon done with. If it `is_hermitian`, only the lower
-/// triangle is read.
-pub(super) fn normalize(a: MatMut, is_hermitian: bool) -> Result<Workspace> {
-    fn counted<'b>(entry: Value<'b>, [i, j]: [Value<'b>; 2], is_hermitian: bool) -> Value<'b> {
-        let im = entry.im.map(|im| i.re.gt(j.re).select(im, 0.0));
-        let lower = Value { re: i.re.lt(j.re).select(0.0.like(entry.re), entry.re), im, ..entry };
-        if is_hermitian { lower } else { entry }.widened()
-    }
-    let peaks = reduced_to((1, 1), Reduction::Max, [Of(a.view()), Row, Col], |[entry, i, j]| {
-        counted(entry, [i, j], is_hermitian)
-            .parts()
-            .into_iter()
-            .map(Var::abs)
-            .reduce(Var::max)
-            .expect("there is a part")
-            .into()
-    })?;
-    update(a, [Row, Col, Of(peaks.view())], |entry, [i, j, peak]| {
-        let scaled = counted(entry, [i, j], is_hermitian).scaled((-peak.re.exponent()).power_of_two());
-        peak.is_finite().select(scaled, scaled.constant(0.0))
-    })?;
-    Ok(peaks)
+/// The exponent of the power of two that a member is divided by, given its largest part.
+///
+/// That part is brought up to one, or down to where sums of squares cannot overflow. It comes no further down, since the least
+/// entries of a graded matrix would underflow.
+fn unit_exponent(peak: Var, dtype: DType) -> Var {
+    let headroom = if dtype.format() == Some(Format::F32) { 40.0 } else { 450.0 };
+    peak.exponent().min((peak.exponent() - headroom).max(0.0))
 }
 
-/// Whether there is just one member, and it is not finite. Its caller should not have to wait for a whole reduction.
+/// The largest part of each member, as an f64. If it `is_hermitian`, only the lower triangle is read.
+pub(super) fn peaks(a: MatRef, is_hermitian: bool) -> Result<Workspace> {
+    reduced_to((1, 1), Reduction::Max, [Of(a), Row, Col], |[entry, i, j]| {
+        counted(entry, [i, j], is_hermitian).max_part().into()
+    })
+}
+
+fn counted<'b>(entry: Value<'b>, [i, j]: [Value<'b>; 2], is_hermitian: bool) -> Value<'b> {
+    let im = entry.im.map(|im| i.re.gt(j.re).select(im, 0.0));
+    let lower = Value { re: i.re.lt(j.re).select(0.0.like(entry.re), entry.re), im, ..entry };
+    if is_hermitian { lower } else { entry }.widened()
+}
+
+/// Divides each member by its [unit](unit_exponent). One that is not finite becomes zero, which every iteration is soon done with.
+pub(super) fn normalize(a: MatMut, peaks: MatRef, is_hermitian: bool) -> Result<()> {
+    update(a, [Row, Col, Of(peaks)], |entry, [i, j, peak]| {
+        let scaled = counted(entry, [i, j], is_hermitian)
+            .scaled((-unit_exponent(peak.re, entry.dtype)).power_of_two());
+        peak.is_finite().select(scaled, scaled.constant(0.0))
+    })
+}
+
+/// Whether there is just one member, and it is not finite. Its caller should neither wait for a whole reduction, nor
+/// lose the matrix.
 pub(super) fn is_lone_and_not_finite(peaks: MatRef) -> Result<bool> {
     Ok(peaks.batch_size() == 1 && !peaks.to_vec::<f64>()?[0].is_finite())
 }
 
-/// Reports the values from the `first` on. Those `found` are of the normalized matrix, and NaN if it has not converged.
-/// A generalized problem has the factor `l`.
+/// Reports the values from the `first` on. Those `found` are of the normalized matrix, whose elements are of `dtype`, and are
+/// NaN if it has not converged. A generalized problem has the factor `l`.
 pub(super) fn fill_in(
     Report { values, unit, status }: &mut Report,
     found: MatRef,
     first: usize,
-    peaks: MatRef,
+    (peaks, dtype): (MatRef, DType),
     l: Option<MatRef>,
 ) -> Result<()> {
     fn of_problem<'b>(value: Value<'b>, peak: Value<'b>) -> Var<'b> {
@@ -83,7 +91,7 @@ pub(super) fn fill_in(
         }
     }
     let wanted = found.row_range(first..first + values.rows());
-    map(unit.view_mut(), [Of(peaks)], |[peak]| peak.re.exponent().power_of_two().into())?;
+    map(unit.view_mut(), [Of(peaks)], |[peak]| unit_exponent(peak.re, dtype).power_of_two().into())?;
     map(values.view_mut(), [Of(wanted), Of(status.view())], |[value, status]| or_nan(value, status))
 }
 

@@ -68,6 +68,11 @@ impl DType {
         if self.is_complex() { Self::Complex(Format::F32) } else { Self::Real(Format::F32) }
     }
 
+    /// The same with f64 parts.
+    pub(crate) const fn widened(self) -> Self {
+        if self.is_complex() { Self::Complex(Format::F64) } else { Self::Real(Format::F64) }
+    }
+
     /// The gap above one, in a [`Number`].
     pub(crate) fn epsilon(self) -> f64 {
         if self.format() == Some(Format::F32) { f32::EPSILON.into() } else { f64::EPSILON }

@@ -1,10 +1,12 @@
 //! A call that is refused for want of memory changes nothing, at whichever allocation that happens.
 
-use ndarray_accel::{MixedPrecision, Result};
+use ndarray_accel::{Direction, FloatElement, MixedPrecision, Overflow, Result};
 
 use crate::support::*;
 
-type Update<'a, A> = &'a dyn Fn(&mut DeviceArray<A, Ix2>) -> Result<()>;
+/// A call that writes one matrix or two.
+type Update<'a, S, A> = &'a dyn Fn(&mut Pair<S, A>) -> Result<()>;
+type Pair<S, A> = [Placed<S, A, Ix2>; 2];
 
 fn alone(test: impl FnOnce()) {
     in_own_process(|_| (), test);
@@ -73,44 +75,145 @@ fn a_mixed_solver_is_as_it_was() {
     });
 }
 
-fn arrays_are_as_they_were<A: Scalar>() {
-    const N: usize = 530;
+/// Gives each call with its text.
+macro_rules! updates {
+    (|$a:ident, $b:ident| $($call:expr),+ $(,)?) => {
+        [$((stringify!($call), &(|[$a, $b]: &mut Pair<S, A>| {
+            #[allow(unused_mut, unused_variables, reason = "not every call needs both")]
+            let (mut $a, mut $b) = ($a.view_mut(), $b.view_mut());
+            $call.map(drop)
+        }) as Update<S, A>)),+]
+    };
+}
+
+/// Sweeps every method that writes to a view.
+fn arrays_are_as_they_were<S: Site, A: Scalar + FloatElement<With<<A as FloatElement>::Real> = A>>(n: usize) {
+    use {Op::*, Side::*, Triangle::*};
     let mut source = Source::<A>::new(202);
-    let resident = |a: &Dense| narrow::<A>(a).to_device(&device()).unwrap();
-    let (definite, other) = (source.positive_definite(N), resident(&source.uniform([N, N])));
-    let (mut v, qr, one) = (other.clone(), other.qr_factor().unwrap(), A::narrow(ONE));
-    let (t, l) = (v.geqrt(N).unwrap(), resident(&definite));
-    let calls: [Update<A>; 11] = [
-        &|a| a.potrf(Triangle::Upper),
-        &|a| a.trtri(Triangle::Lower, UnitDiag::No),
-        &|a| a.lauum(Triangle::Lower),
-        &|a| a.getrf().map(drop),
-        &|a| a.getrf_incpiv(16).map(drop),
-        &|a| a.geqrt(32).map(drop),
-        &|a| a.slice_mut(s![1.., ..N / 2])?.into_lq_factor().map(drop),
-        &|a| qr.apply_q(Side::Right, Op::ConjTrans, a),
-        &|a| a.apply_block_reflector(Side::Left, Op::ConjTrans, &BlockReflector::new(&v, &t)),
-        &|a| a.trmm(Side::Left, Triangle::Lower, Op::ConjTrans, UnitDiag::No, one, &l),
-        &|a| a.hemm(Side::Left, Triangle::Lower, one, &l, &other, one),
+    let before = [source.positive_definite(n) * 16.0, source.uniform([n, n])].map(|a| narrow::<A>(&a));
+    let placed = || before.each_ref().map(|a| place::<S, A, Ix2>(a, Layout::RowMajor));
+    let ([l, x], one, real_one) = (&before, A::narrow(ONE), A::real(1.0));
+
+    let (qr, tree) = (x.qr_factor().unwrap(), x.tree_qr_factor(n / 2).unwrap());
+    let [mut v, mut w, mut stacked_v, mut stacked_w, mut lu, mut stacked_l] = [(); 6].map(|()| x.clone());
+    let (t, row_t) = (v.geqrt(n).unwrap(), w.gelqt(32).unwrap());
+    let (stacked_t, stacked_row_t) =
+        (l.clone().tsqrt(&mut stacked_v, n).unwrap(), l.clone().tslqt(&mut stacked_w, 32).unwrap());
+    let (pivots, tile) = (x.clone().getrf().unwrap(), lu.getrf_incpiv(16).unwrap());
+    let (stack, diagonal) = (lu.clone().tstrf(&mut stacked_l, 16).unwrap(), x.row(0));
+
+    let calls = updates![
+        |a, b| a.potrf(Upper),
+        a.trtri(Lower, UnitDiag::No),
+        a.lauum(Lower),
+        a.getrf(),
+        a.getrf_nopiv(),
+        a.laswp(&pivots, Direction::Forward),
+        a.getrf_incpiv(16),
+        a.gessm(&tile, &lu),
+        a.tstrf(&mut b, 16),
+        a.ssssm(&mut b, &stack, &stacked_l),
+        a.geqrt(32),
+        a.gelqt(32),
+        a.unmqrt(Left, ConjTrans, &v, &t),
+        a.unmlqt(Right, NoTrans, &w, &row_t),
+        a.herfb(Lower, &v, &t),
+        a.tpqrt(&mut b, n / 2, 32),
+        a.tsqrt(&mut b, 32),
+        a.tslqt(&mut b, 32),
+        a.tpmqrt(Right, NoTrans, n / 2, &mut b, &stacked_v, &stacked_t),
+        a.tsmqr(Left, ConjTrans, &mut b, &stacked_v, &stacked_t),
+        a.ttmqr(Left, ConjTrans, &mut b, &stacked_v, &stacked_t),
+        a.tsmlq(Right, ConjTrans, &mut b, &stacked_w, &stacked_row_t),
+        a.parfb(Left, ConjTrans, 0, &mut b, &BlockReflector::new(&stacked_v, &stacked_t)),
+        a.apply_block_reflector(Left, ConjTrans, &BlockReflector::new(&v, &t)),
+        qr.apply_q(Right, ConjTrans, &mut a),
+        tree.apply_q(Left, ConjTrans, &mut a),
+        a.into_cholesky_factor(),
+        a.into_lu_factor(),
+        a.into_qr_factor(),
+        a.into_lq_factor(),
+        a.into_hermitian_eigenvalues(),
+        a.into_eigh_factor(),
+        a.gemm(ConjTrans, NoTrans, one, x, l, one),
+        a.trmm(Left, Lower, ConjTrans, UnitDiag::No, one, l),
+        a.trsm(Right, Lower, NoTrans, UnitDiag::No, one + one, l),
+        a.hemm(Left, Lower, one, l, x, one),
+        a.symm(Right, Upper, one, l, x, one),
+        a.herk(Lower, NoTrans, real_one, x, real_one),
+        a.syrk(Upper, Trans, one, x, one),
+        a.her2k(Upper, NoTrans, one, x, l, real_one),
+        a.syr2k(Lower, Trans, one, x, l, one),
+        a.geadd(Trans, one, x, one),
+        a.gemerge(Lower, x),
+        a.scale_by(one + one),
+        a.add_multiple(one, x),
+        a.convert_from(x),
+        a.convert_from_checked(x, Overflow::Saturate),
+        a.set_diag(&diagonal),
+        a.add_diag(&diagonal),
+        a.add_diag_scalar(one),
+        a.set_diag_band(Band::new(-1..=1), &x.slice(s![..3, ..])),
+        a.update(|a| a.t() + x),
+        (x.lazy() * l).eval_into(&mut a),
     ];
-    let (before, mut refusals) = (narrow::<A>(&definite), 0);
-    for call in calls {
-        let (mut a, mut expected) = (resident(&definite), resident(&definite));
-        refusals += sweep(&mut a, call, |a| same_bits(&a.to_host().unwrap(), &before));
+    let mut refusals = 0;
+    for (text, call) in calls {
+        let (mut swept, mut expected) = (placed(), placed());
+        refusals += sweep(&mut swept, call, |now| {
+            assert!(now.iter().zip(&before).all(|(now, before)| same_bits(&now.read(), before)), "{text}");
+            true
+        });
         call(&mut expected).unwrap();
-        assert!(same_bits(&a.to_host().unwrap(), &expected.to_host().unwrap()));
+        // The eigensolver leaves nothing of use in its matrix.
+        for (got, expected) in swept.iter().zip(&expected).filter(|_| !text.contains("eig")) {
+            let expected = widen(&expected.read());
+            assert_ratio::<A>(&widen(&got.read()), &expected, n, norm(&expected), text);
+        }
     }
     assert!(refusals > 50, "{refusals}");
 }
 
 #[test]
-fn real_arrays_are_as_they_were() {
-    alone(arrays_are_as_they_were::<f64>);
+fn host_arrays_are_as_they_were() {
+    alone(|| arrays_are_as_they_were::<Host, f64>(260));
 }
 
 #[test]
-fn complex_arrays_are_as_they_were() {
-    alone(arrays_are_as_they_were::<Complex32>);
+fn resident_arrays_are_as_they_were() {
+    alone(|| arrays_are_as_they_were::<Resident, Complex32>(530));
+}
+
+#[test]
+fn what_the_cpu_could_finish_is_finished() {
+    alone(|| {
+        let mut source = Source::<f64>::new(203);
+        let (mut a, b) =
+            (narrow::<f64>(&source.uniform([900, 400])), narrow::<f64>(&source.uniform([900, 1])));
+        a.column_mut(7).fill(0.0);
+        for (a, b) in [(a.view(), b.view()), (a.t(), b.slice(s![..400, ..]))] {
+            let shortest = a.lstsq(&b).unwrap();
+            for megabytes in [2, 3, 5, 8] {
+                device().set_memory_limit(Some(megabytes << 20)).unwrap();
+                approx::assert_abs_diff_eq!(a.lstsq(&b).unwrap(), shortest, epsilon = 1e-13);
+            }
+            device().set_memory_limit(None).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_factor_that_only_just_fits_gives_its_parts() {
+    alone(|| {
+        let a = narrow::<f64>(&Source::<f64>::new(204).positive_definite(500));
+        let factor = a.cholesky_factor_with_jitter(1e-6, 3).unwrap();
+        let (l, inverse) = (factor.l().unwrap(), factor.inverse().unwrap());
+        for spare in [0, 100 << 10, 1 << 20, 3 << 20] {
+            device().set_memory_limit(Some(device().memory_in_use() + spare)).unwrap();
+            assert_eq!((factor.l().unwrap() == l, factor.jitter()), (true, 0.0));
+            approx::assert_abs_diff_eq!(factor.inverse().unwrap(), inverse, epsilon = 1e-15);
+        }
+    });
 }
 
 #[test]

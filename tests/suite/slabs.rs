@@ -242,7 +242,8 @@ fn least_squares_go_by_rows_or_by_slabs() {
         approx::assert_relative_eq!(scaled[(3, 0)].re * 1e-30, fit.solution[(3, 0)].re, max_relative = 1e-10);
         let twin = a.column(9).to_owned();
         a.column_mut(400).assign(&twin);
-        assert!(matches!(limited(|| a.lstsq(&b)).0, Err(Error::TooLarge { .. })));
+        let shared = limited(|| a.lstsq_with_cutoff(&b, None)).0.unwrap();
+        assert!(shared.rank == 499 && (shared.solution[(9, 0)] - shared.solution[(400, 0)]).norm() < 1e-12);
 
         // This one's condition is modest in the 2-norm alone, and the squares of its columns overflow.
         let a = narrow::<f32>(&Source::<f32>::new(8).uniform([1530, 1500])) * 1e37;

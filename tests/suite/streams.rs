@@ -5,7 +5,7 @@ use approx::assert_abs_diff_eq;
 use crate::support::*;
 
 /// The largest error in the coefficients of an exact, well conditioned f32 fit.
-fn streaming_error(rows: usize, piece: usize) -> f32 {
+fn streaming_error(rows: usize, piece: usize) -> f64 {
     let mut rng = fastrand::Rng::with_seed(170);
     let a =
         Array2::from_shape_fn((rows, 3), |(_, j)| if j == 0 { 1.0 } else { f32::from(rng.i8(..)) / 64.0 });
@@ -16,7 +16,7 @@ fn streaming_error(rows: usize, piece: usize) -> f32 {
     };
     let mut fit = part(0).0.qr_factor().unwrap().stream(&part(0).1).unwrap();
     (piece..rows).step_by(piece).map(part).for_each(|(a, b)| fit.add_rows(&a, &b).unwrap());
-    (fit.solve().unwrap().to_host().unwrap() - x).fold(0.0, |worst, error| error.abs().max(worst))
+    worst((fit.solve().unwrap().to_host().unwrap() - x).abs().mapv(f64::from))
 }
 
 #[test]

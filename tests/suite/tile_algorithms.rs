@@ -194,6 +194,7 @@ fn each_kernel_once() {
     crate::expressions::each_kernel_once();
     crate::eigh::each_kernel_once();
     crate::svd::each_kernel_once();
+    crate::small_values::each_kernel_once();
     let mut source = Source::<f64>::new(126);
     for (n, layout) in [
         (6, Layout::ColumnMajor),

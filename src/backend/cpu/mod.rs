@@ -11,7 +11,7 @@ use std::fmt;
 use std::ops::Range;
 
 pub(crate) use memory::{allocate_block, try_collect, try_collect_in_parallel};
-use ops::eigen::{chase, diamonds, jacobi, merge, small};
+use ops::eigen::{bisection, chase, diamonds, jacobi, merge, small};
 use ops::*;
 use runtime::*;
 pub(crate) use threads::{CallInProgress, join};
@@ -22,17 +22,23 @@ pub(super) use {convert::STREAMING_BYTES, elementwise::copy_serially, threads::m
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, BadPivot, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise, GpuInfo,
-    LeafSizes, Mask, MatMut, MatRef, Memory, Merge, PanelMethod, Panels, Pivoting, RankUpdate, Rates, Reduce,
-    RowSwaps, Scales, Scheduling, Spectral, Splitting, StripWork, Task, Tiling, Triangular, View, ViewMut,
+    Auxiliary, Backend, BadPivot, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise,
+    GpuInfo, LeafSizes, Mask, MatMut, MatRef, Memory, Merge, PanelMethod, Panels, Pivoting, RankUpdate,
+    Rates, Reduce, RowSwaps, Scales, Scheduling, Spectral, Splitting, StripWork, Task, Tiling, Triangular,
+    View, ViewMut,
 };
 use crate::tuning::cpu as tuning;
 use crate::types::element::DType;
 use crate::{Band, ConversionReport, Overflow, Result};
 
-pub(crate) struct Cpu;
+pub(crate) struct Cpu {
+    budget: Budget,
+}
 
-pub(crate) static CPU: Cpu = Cpu;
+pub(crate) static CPU: Cpu = Cpu { budget: Budget::new(tuning::UNCOUNTED_BYTES) };
+
+/// The CPU again, for what stays on the host because its device has no room. Like an ndarray's memory, that is outside the limit.
+pub(crate) static HOST: Cpu = Cpu { budget: Budget::new(usize::MAX) };
 
 impl fmt::Display for Cpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -78,8 +84,7 @@ impl Memory for Cpu {
     }
 
     fn budget(&self) -> &Budget {
-        static BUDGET: Budget = Budget::new(tuning::UNCOUNTED_BYTES);
-        &BUDGET
+        &self.budget
     }
 
     fn can_allocate(&self, bytes: usize) -> Result<bool> {
@@ -320,8 +325,8 @@ impl Panels for Cpu {
 }
 
 impl Spectral for Cpu {
-    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()> {
-        for_number!(a.dtype(), small::eigh(values, a, with_vectors));
+    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool, grading: f64) -> Result<()> {
+        for_number!(a.dtype(), small::eigh(values, a, with_vectors, grading));
         Ok(())
     }
 
@@ -360,15 +365,19 @@ impl Spectral for Cpu {
 
     fn merge_eigenproblems(
         &self,
-        Merge { half, couplings, known, merged, mut vectors, first }: Merge,
+        Merge { half, tears, known, merged, mut vectors, first }: Merge,
     ) -> Result<()> {
         one_by_one(merged, |merged, member| {
-            let (couplings, known, vectors) =
-                (member.of(couplings), member.of(known), member.of(vectors.view_mut()));
-            for_number!(
-                vectors.dtype(),
-                merge::merge(Merge { half, couplings, known, merged, vectors, first })
-            );
+            let (tears, known, vectors) = (member.of(tears), member.of(known), member.of(vectors.view_mut()));
+            for_number!(vectors.dtype(), merge::merge(Merge { half, tears, known, merged, vectors, first }));
+            Ok(())
+        })
+    }
+
+    fn bisect_eigenvalues(&self, Bisection { values, first, tridiagonal, bounds }: Bisection) -> Result<()> {
+        one_by_one(values, |values, member| {
+            let (tridiagonal, bounds) = (member.of(tridiagonal), member.of(bounds));
+            bisection::bisect(Bisection { values, first, tridiagonal, bounds });
             Ok(())
         })
     }

@@ -65,9 +65,9 @@ macro_rules! natives {
 
             #[inline]
             fn over(self, divisor: Self) -> Self {
-                // The power of two at or below the larger part, kept where it is a normal number.
-                let peak = divisor.re.abs().max(divisor.im.abs()).clamp(<$real>::MIN_POSITIVE, <$real>::MAX / 4.0);
-                let scale = <$real>::from_bits(peak.to_bits() & <$real>::INFINITY.to_bits()).recip();
+                // The divisor's parts are brought below a half, so that no term of the numerator is above the quotient.
+                let peak = divisor.re.abs().max(divisor.im.abs()).clamp(<$real>::MIN_POSITIVE, <$real>::MAX);
+                let scale = <$real>::from_bits(peak.to_bits() & <$real>::INFINITY.to_bits()).recip() / 4.0;
                 (self * scale) / (divisor * scale)
             }
         }

@@ -2,7 +2,7 @@
 
 use super::gpu::Gpu;
 use super::jit::cache::{self, Cache};
-use super::runtime::driver::Driver;
+use super::runtime::driver::{Driver, Version};
 use super::runtime::library::Library;
 use crate::Result;
 
@@ -31,7 +31,7 @@ fn describe_card(ordinal: usize) -> Vec<String> {
         library.map_or_else(|error| error.to_string(), |library| library.to_string())
     };
     let card = &gpu.card;
-    vec![
+    let mut lines = vec![
         card.to_string(),
         format!(
             "  {} multiprocessors, {} KiB of shared memory for a block",
@@ -42,5 +42,13 @@ fn describe_card(ordinal: usize) -> Vec<String> {
         format!("  NVRTC: {}, compiling to {:?}", gpu.jit.nvrtc.library, gpu.jit.target),
         format!("  cuBLAS: {}", found(gpu.cublas().map(|cublas| cublas.library))),
         format!("  cuSOLVER, which is optional: {}", found(gpu.cusolver().map(|cusolver| cusolver.library))),
-    ]
+    ];
+    lines.extend(
+        gpu.cublas()
+            .map(|cublas| format!("  faults of this cuBLAS that are guarded against: {}", cublas.faults)),
+    );
+    if (Version(12, 8, 0)..Version(13, 3, 0)).contains(&gpu.jit.nvrtc.library.version) {
+        lines.push("  NVRTC from CUDA 12.8 to 13.2.1 can miscompile nested divergence (6111901); later releases are mended".into());
+    }
+    lines
 }

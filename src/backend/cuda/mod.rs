@@ -17,9 +17,9 @@ use runtime::context::Context;
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, BadPivot, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise, GpuInfo,
-    LeafSizes, Mask, MatMut, MatRef, Memory, Merge, ONE, PanelMethod, Panels, Pivoting, RankUpdate, Rates,
-    Reduce, RowSwaps, Scales, Scheduling, Spectral, Splitting, Sweeps, Task, Tiling, Triangular, View,
+    Auxiliary, Backend, BadPivot, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise,
+    GpuInfo, LeafSizes, Mask, MatMut, MatRef, Memory, Merge, ONE, PanelMethod, Panels, Pivoting, RankUpdate,
+    Rates, Reduce, RowSwaps, Scales, Scheduling, Spectral, Splitting, Sweeps, Task, Tiling, Triangular, View,
     ViewMut, ZERO,
 };
 use crate::tuning::gpu as tuning;
@@ -261,6 +261,10 @@ impl Panels for Gpu {
         panel::qr(self, a, t)
     }
 
+    fn qr_panel_makes_headroom(&self, a: MatRef) -> bool {
+        panel::is_in_one_block(self, a)
+    }
+
     fn lu_panel(&self, a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting) -> Result<()> {
         if rule == Pivoting::Partial && tiny::factors(a.view()) {
             return tiny::lu(self, a, pivots, origin);
@@ -287,8 +291,8 @@ impl Panels for Gpu {
 }
 
 impl Spectral for Gpu {
-    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()> {
-        eigen::small::eigh(self, values, a, with_vectors)
+    fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool, grading: f64) -> Result<()> {
+        eigen::small::eigh(self, values, a, with_vectors, grading)
     }
 
     fn small_svd(&self, values: MatMut, a: MatMut, right: Option<MatMut>) -> Result<()> {
@@ -311,6 +315,10 @@ impl Spectral for Gpu {
 
     fn merge_eigenproblems(&self, merge: Merge) -> Result<()> {
         eigen::merge::merge(self, merge)
+    }
+
+    fn bisect_eigenvalues(&self, bisection: Bisection) -> Result<()> {
+        eigen::bisection::bisect(self, bisection)
     }
 
     fn diamond_tile(&self, order: usize) -> usize {

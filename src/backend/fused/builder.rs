@@ -60,6 +60,15 @@ impl Builder {
         Var { builder: self, id: Id::try_from(id).expect("formulas are limited in size"), ty }
     }
 
+    /// Counts the operation that has given these `results`, unless they are those of an earlier one.
+    pub fn count_operation(&self, results: &[Var]) {
+        let (operations, last) =
+            (&mut self.0.borrow_mut().operations, results.iter().map(|var| var.id).max());
+        if let Some(last) = last.filter(|last| !operations.contains(last)) {
+            operations.push(last);
+        }
+    }
+
     /// The parts of an element of `input`.
     pub fn load(&self, input: usize, dtype: DType) -> Vars<'_> {
         let load = |part| self.node(Op::Load { input: input as u8, part }, Type::of(dtype));
@@ -124,6 +133,7 @@ impl Builder {
             assert_eq!(var.ty, ty);
             vars.push(var);
         }
+        other.operations.iter().for_each(|&id| self.count_operation(&[vars[usize::from(id)]]));
         other.results.iter().map(|&id| vars[usize::from(id)]).collect()
     }
 }

@@ -187,11 +187,17 @@ pub(crate) struct Program {
     pub(super) nodes: Vec<Node>,
     pub(super) scalars: Vec<Scalar>,
     pub(super) results: SmallVec<[Id; 4]>,
+    /// The last node of each operation that a user has written. A complex one is made of many.
+    pub(super) operations: SmallVec<[Id; 8]>,
 }
 
 impl Program {
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    pub fn operations(&self) -> usize {
+        self.operations.len()
     }
 
     pub fn scalars(&self) -> &[Scalar] {

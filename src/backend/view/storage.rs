@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr;
 
-use crate::backend::{Backend, CPU, Memory};
+use crate::backend::{Backend, CPU};
 use crate::{Error, Result};
 
 /// The place of an array's elements.
@@ -69,7 +69,6 @@ enum Origin {
     Allocated {
         backend: &'static dyn Backend,
         bytes: usize,
-        is_counted: bool,
     },
     /// The memory lasts until this is dropped.
     Adopted {
@@ -120,18 +119,7 @@ impl Buffer {
             }
             _ => return Err(Error::OutOfMemory { device: backend.to_string(), bytes }),
         };
-        Ok(Self { start, origin: Origin::Allocated { backend, bytes, is_counted: true } })
-    }
-
-    /// Host memory that, like an ndarray's, does not count against the CPU's limit.
-    pub(super) fn on_host(bytes: usize) -> Result<Self> {
-        let start = if bytes == 0 { ptr::dangling_mut::<u128>().cast() } else { CPU.allocate(bytes)? };
-        Ok(Self { start, origin: Origin::Allocated { backend: &CPU, bytes, is_counted: false } })
-    }
-
-    /// Whether it has come from [`on_host`](Self::on_host), and so is outside the CPU's limit.
-    pub(super) fn is_uncounted(&self) -> bool {
-        matches!(self.origin, Origin::Allocated { is_counted: false, .. })
+        Ok(Self { start, origin: Origin::Allocated { backend, bytes } })
     }
 
     pub(super) fn adopt(start: *mut u8, owner: Box<dyn Owner>) -> Self {
@@ -145,10 +133,10 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Origin::Allocated { backend, bytes: bytes @ 1.., is_counted } = self.origin {
+        if let Origin::Allocated { backend, bytes: bytes @ 1.. } = self.origin {
             // SAFETY: exactly this was allocated, and every view of it borrows from its owner.
             unsafe { backend.release(self.start, bytes) };
-            backend.budget().refund(if is_counted { bytes } else { 0 });
+            backend.budget().refund(bytes);
         }
     }
 }

@@ -7,7 +7,7 @@ use smallvec::smallvec;
 use super::layout::{Layout, PerAxis, per_axis};
 use super::storage::Owner;
 use crate::Band;
-use crate::backend::{Access, Backend, Borrowed, Buffer, CPU, Location, Shared, Unique, Writable};
+use crate::backend::{Access, Backend, Borrowed, Buffer, HOST, Location, Shared, Unique, Writable};
 use crate::types::element::{DType, Element, Format};
 use crate::types::error::Result;
 
@@ -59,12 +59,6 @@ impl Strided<Buffer> {
         Ok(Self { start: access.start(), dtype, layout, location: Location::Device(backend), access })
     }
 
-    /// A new array in host memory, outside the CPU's limit: for what stays there because its device has no room.
-    pub(crate) fn allocate_on_host(operation: &'static str, dtype: DType, layout: Layout) -> Result<Self> {
-        let access = Buffer::on_host(layout.checked_bytes(operation, dtype)?)?;
-        Ok(Self { start: access.start(), dtype, layout, location: Location::Device(&CPU), access })
-    }
-
     /// Takes over the elements of `view`.
     ///
     /// # Safety
@@ -77,14 +71,6 @@ impl Strided<Buffer> {
     /// A new array with the element type, shape and memory order of `model`.
     pub(crate) fn allocate_like(backend: &'static dyn Backend, model: &Strided<impl Access>) -> Result<Self> {
         Self::allocate("a temporary copy", backend, model.dtype, model.layout.compacted())
-    }
-
-    /// A new array like this one and on its device, which is outside the CPU's limit if this one is.
-    pub(crate) fn allocate_twin(&self) -> Result<Self> {
-        match self.access.is_uncounted() {
-            true => Self::allocate_on_host("a copy", self.dtype, self.layout.compacted()),
-            false => Self::allocate_like(self.backend(), self),
-        }
     }
 }
 
@@ -292,6 +278,12 @@ impl<S: Access> Strided<S> {
     /// Host memory becomes the CPU's, and no longer follows the current device.
     pub(crate) fn into_device(self) -> Self {
         Self { location: Location::Device(self.backend()), ..self }
+    }
+
+    /// Host memory whose workspaces do not count against the CPU's limit.
+    pub(crate) fn outside_limit(self) -> Self {
+        assert!(self.backend().is_host_memory());
+        Self { location: Location::Device(&HOST), ..self }
     }
 
     /// The reverse of `into_device`.

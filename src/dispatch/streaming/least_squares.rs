@@ -1,13 +1,13 @@
-//! Least squares with one matrix, which need not fit on the device if it is a host array and no wider than tall.
+//! Least squares with one matrix, which need not fit on the device if it is a host array.
 
 use super::{RetryableError, in_pieces, slabs};
-use crate::backend::{Backend, Buffer, CPU, Layout, Strided, View, ViewMut};
+use crate::backend::{Backend, Buffer, HOST, Layout, Strided, View, ViewMut};
 use crate::dispatch::shapes::{products, shape_of};
-use crate::dispatch::{Arithmetic, Factoring, Output, Staged, transfer, try_on_matrices};
+use crate::dispatch::{Arithmetic, Factoring, Output, Staged, copy_on, transfer, try_on_matrices};
 use crate::linalg::least_squares::{self, Exponents, Stream};
 use crate::linalg::qr::OwnedQr;
 use crate::linalg::slabs::{Method, Slabs};
-use crate::{Error, Op, Result};
+use crate::{Op, Result};
 
 /// The most triangles that a stream holds while it finds a rank, with room left for a piece of the rows.
 const TRIANGLES: usize = 12;
@@ -30,8 +30,38 @@ impl Fit {
 
     pub fn solve(self, mut x: ViewMut, a: View, b: View) -> Result<Found> {
         let ([m, n], sides) = (shape_of(&a, Op::NoTrans), b.shape()[1]);
+        let backend = match self.whole(x.view_mut(), a.view(), b.view()) {
+            Err(RetryableError { retry_on: Some(backend), .. }) if a.location().is_host() => backend,
+            whole => return whole.map_err(|failure| failure.error),
+        };
+        let triangles = (TRIANGLES * a.dtype().size() * n).saturating_mul(n + sides);
+        let found = match m >= n {
+            true if Buffer::new(backend, triangles).map(drop).is_ok() => {
+                self.by_rows(backend, x.view_mut(), a.view(), b.view()).map(Some)
+            }
+            true => self.by_slabs(backend, x.view_mut(), a.view(), b.view()),
+            false => Ok(None),
+        };
+        match found {
+            Ok(Some(found)) => Ok(found),
+            Err(error) if !error.is_out_of_memory() => Err(error),
+            _ => self.on_host(x, a, b),
+        }
+    }
+
+    /// Finding a rank, or a shortest solution, goes back and forth between several copies of the matrix. Only the host has room.
+    fn on_host(self, x: ViewMut, a: View, b: View) -> Result<Found> {
+        tracing::debug!(self.operation, "finishing on the host");
+        let (a, b, mut solution) =
+            (copy_on(&HOST, a)?, copy_on(&HOST, b)?, Strided::allocate_like(&HOST, &x)?);
+        let found = self.whole(solution.view_mut(), a.view(), b.view()).map_err(|failure| failure.error)?;
+        transfer(x, solution.view()).map(|()| found)
+    }
+
+    fn whole(self, mut x: ViewMut, a: View, b: View) -> Result<Found, RetryableError> {
+        let ([m, n], sides) = (shape_of(&a, Op::NoTrans), b.shape()[1]);
         let (outputs, inputs) = ([Output::Overwritten(x.view_mut())], [a.view(), b.view()]);
-        let whole = try_on_matrices(
+        try_on_matrices(
             self.operation,
             Self::arithmetic([m, n], sides),
             outputs,
@@ -41,19 +71,7 @@ impl Fit {
                 let norms = self.with_residuals.then(|| least_squares::residual_norms(a, x.view(), b));
                 Ok((rank, norms.transpose()?.unwrap_or_default()))
             },
-        );
-        match whole {
-            Err(RetryableError { retry_on: Some(backend), .. }) if a.location().is_host() && m >= n => {
-                match Buffer::new(backend, (TRIANGLES * a.dtype().size() * n).saturating_mul(n + sides))
-                    .map(drop)
-                    .is_ok()
-                {
-                    true => self.by_rows(backend, x, a, b),
-                    false => self.by_slabs(backend, x, a, b),
-                }
-            }
-            whole => whole.map_err(|failure| failure.error),
-        }
+        )
     }
 
     fn by_rows(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Found> {
@@ -62,7 +80,7 @@ impl Fit {
         if !stream.is_within_range()? {
             drop(stream);
             let [of_a, of_b] = [&a, &b].map(|all| Exponents::of_peaks(all.view().into_matrix()));
-            units = Some([of_a?, of_b?]);
+            units = Some([of_a?, of_b?.for_sides(b.dtype())]);
             stream = self.stream(backend, [&a, &b], units.as_ref())?;
         }
         let mut solution = Strided::allocate_like(backend, &x)?;
@@ -100,20 +118,17 @@ impl Fit {
         Ok(stream)
     }
 
-    fn by_slabs(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Found> {
+    /// `None` if the columns may be dependent.
+    fn by_slabs(self, backend: &'static dyn Backend, x: ViewMut, a: View, b: View) -> Result<Option<Found>> {
         let (operation, shape) = (self.operation, shape_of(&a, Op::NoTrans));
         let slabs = Slabs::new(backend, Method::Qr, a.dtype(), shape)?;
-        let mut copy = Strided::allocate_on_host(operation, a.dtype(), Layout::column_major(&shape))?;
+        let mut copy = Strided::allocate(operation, &HOST, a.dtype(), Layout::column_major(&shape))?;
         transfer(copy.view_mut(), a)?;
-        let (b, mut solution) = (Staged::new(operation, &CPU, b)?, Strided::allocate_like(&CPU, &x)?);
+        let (b, mut solution) = (Staged::new(operation, &HOST, b)?, Strided::allocate_like(&HOST, &x)?);
         let [place, a] = [&mut solution, &mut copy].map(|array| array.view_mut().into_matrix());
         let found = least_squares::solve_if_independent(place, a, b.matrix(), self.cutoff, |a| {
             slabs::factor(operation, slabs, a.into_strided(), None, Op::NoTrans).map(Strided::into_matrix)
         })?;
-        let problem = format!(
-            "the columns are dependent, or nearly, and {backend} cannot hold a matrix of shape {shape:?} to find its rank"
-        );
-        let found = found.ok_or(Error::TooLarge { operation, problem })?;
-        transfer(x, solution.view()).map(|()| found)
+        found.map(|found| transfer(x, solution.view()).map(|()| found)).transpose()
     }
 }

@@ -1,6 +1,6 @@
 //! Factors host arrays that do not fit on their device.
 
-use crate::backend::{Backend, Buffer, Layout, Strided, View, ViewMut};
+use crate::backend::{Backend, Buffer, HOST, Layout, Strided, View, ViewMut};
 use crate::dispatch::cost::{self, Factoring, Work};
 use crate::dispatch::placement::falls_back;
 use crate::dispatch::shapes::shape_of;
@@ -49,7 +49,7 @@ pub(crate) fn factor(
     }
     let (dtype, each) = slabs.auxiliary();
     let layout = Layout::column_major_matrices(&matrices(batch_shape(&a), each));
-    let mut auxiliary = Strided::allocate_on_host(operation, dtype, layout)?;
+    let mut auxiliary = Strided::allocate(operation, &HOST, dtype, layout)?;
     let (a, source) =
         (a.into_device().into_matrix().op(form), source.map(|source| source.into_matrix().op(form)));
     slabs.factor(a, source, auxiliary.view_mut().into_matrix()).map(|()| auxiliary)

@@ -1,5 +1,7 @@
 //! An eigenproblem from end to end: scaling, the choice of method, signs, and failures.
 
+use std::ops::Range;
+
 use super::band::{self, BandFactors};
 use super::{diamonds, divide};
 use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, ONE};
@@ -8,9 +10,12 @@ use crate::linalg::blas::hermitian::expand_in_place;
 use crate::linalg::blas::trsm;
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::{reduced_to, update};
+use crate::linalg::grading::{GRADING, Sorted, sort_hermitian};
 use crate::linalg::progress::Stages;
+use crate::linalg::rayleigh::Refinement;
+use crate::linalg::separation::Separation;
 use crate::linalg::solve::Unitary;
-use crate::linalg::spectrum::{Report, choose_signs, fill_in, is_lone_and_not_finite, normalize};
+use crate::linalg::spectrum::{Report, choose_signs, fill_in, is_lone_and_not_finite, normalize, peaks};
 use crate::types::element::HasDType;
 use crate::{Op, Result};
 
@@ -21,6 +26,14 @@ pub(crate) struct Eigenpairs<'a> {
     pub report: Report<'a>,
     /// Column-major, with a column for each value or with none.
     pub vectors: MatMut<'a>,
+}
+
+/// A bound on the bytes that [`eigh`] and its results take, for matrices of this `order` that take these `bytes` themselves.
+///
+/// A steeply graded matrix takes the most: its vectors, a copy, two QRs, and three more for the vectors' way back. The panels, and
+/// the diamonds that undo a chase, are together no wider than a thousand columns.
+pub(crate) fn most_workspace(order: usize, bytes: usize) -> usize {
+    bytes.saturating_mul(8 + 1024_usize.div_ceil(order.max(BANDWIDTH)))
 }
 
 /// Solves `A v = λ v`. Only the lower triangle of `a` is read, and all of it is spoiled.
@@ -42,7 +55,7 @@ fn solve(
     l: Option<MatRef>,
 ) -> Result<()> {
     let (n, backend) = (a.rows(), a.backend());
-    let mut peaks = normalize(a.view_mut(), true)?;
+    let mut peaks = peaks(a.view(), true)?;
     if let Some(l) = l {
         // An infinite pivot of `B` passes for positive, and leaves only zeros in `a`.
         let largest =
@@ -52,23 +65,25 @@ fn solve(
         })?;
     }
     // A row-major Hermitian matrix is the column-major one of its conjugate, and so are its eigenvectors.
-    let is_transposed = !a.is_column_major();
-    if is_transposed || n > BANDWIDTH {
-        expand_in_place(a.view_mut())?;
-    }
-    let mut a = if is_transposed { a.t() } else { a };
-
+    let (is_transposed, dtype) = (!a.is_column_major(), a.dtype());
     let mut all_values = a.workspace_of(f64::DTYPE, n, 1)?;
-    if n <= BANDWIDTH {
-        backend.small_eigh(all_values.view_mut(), a.view_mut(), !vectors.is_empty())?;
-        vectors.assign(Mask::ALL, a.view().col_range(first..first + vectors.cols()))?;
-    } else if is_lone_and_not_finite(peaks.view())? {
+    if is_lone_and_not_finite(peaks.view())? {
         all_values.view_mut().fill_with_nan()?;
     } else {
-        in_two_stages(all_values.view_mut(), vectors.view_mut(), first, a)?;
+        normalize(a.view_mut(), peaks.view(), true)?;
+        if is_transposed || n > BANDWIDTH {
+            expand_in_place(a.view_mut())?;
+        }
+        let (mut a, wanted) = (if is_transposed { a.t() } else { a }, first..first + report.values.rows());
+        if n <= BANDWIDTH {
+            backend.small_eigh(all_values.view_mut(), a.view_mut(), !vectors.is_empty(), GRADING)?;
+            vectors.assign(Mask::ALL, a.view().col_range(first..first + vectors.cols()))?;
+        } else {
+            of_large(all_values.view_mut(), wanted, vectors.view_mut(), a)?;
+        }
     }
 
-    fill_in(&mut report, all_values.view(), first, peaks.view(), l)?;
+    fill_in(&mut report, all_values.view(), first, (peaks.view(), dtype), l)?;
     if vectors.is_empty() {
         return Ok(());
     }
@@ -76,8 +91,25 @@ fn solve(
     choose_signs(vectors, None, is_transposed, report.status.view())
 }
 
-/// `a` is column-major, and has both of its triangles.
-fn in_two_stages(mut values: MatMut, mut vectors: MatMut, first: usize, mut a: MatMut) -> Result<()> {
+/// Writes all the `values`, but only the `wanted` ones to full accuracy. `a` is column-major, and has both of its triangles.
+fn of_large(mut values: MatMut, wanted: Range<usize>, mut vectors: MatMut, mut a: MatMut) -> Result<()> {
+    let sorted = sort_hermitian(a.view_mut())?;
+    let is_steep = sorted.as_ref().map(|sorted| sorted.is_steep.view());
+    let refinement = Refinement::if_needed(a.view(), is_steep, None)?.filter(|_| !wanted.is_empty());
+    let mut own =
+        a.column_major_workspace(a.rows(), refinement.as_ref().map_or(0, |_| wanted.len() - vectors.cols()))?;
+    let mut found = if vectors.is_empty() { own.view_mut() } else { vectors.view_mut() };
+
+    let separation = Separation::of_hermitian(a.view_mut(), is_steep)?;
+    in_two_stages(values.view_mut(), wanted.clone(), found.view_mut(), a)?;
+    separation.undo(found.view_mut())?;
+    if let Some(refinement) = refinement {
+        refinement.apply(values.row_range(wanted), None, found)?;
+    }
+    sorted.map_or(Ok(()), |Sorted { permutations: [rows], .. }| rows.undo(vectors))
+}
+
+fn in_two_stages(mut values: MatMut, wanted: Range<usize>, mut vectors: MatMut, mut a: MatMut) -> Result<()> {
     let (n, backend) = (a.rows(), a.backend());
     let mut t = a.column_major_workspace(BANDWIDTH, n - BANDWIDTH)?;
     let mut tridiagonal = a.workspace_of(f64::DTYPE, n, 2)?;
@@ -91,7 +123,7 @@ fn in_two_stages(mut values: MatMut, mut vectors: MatMut, first: usize, mut a: M
         )
     })?;
     stages.run("divide and conquer", || {
-        divide::eigh(values.view_mut(), vectors.view_mut(), first, tridiagonal.view())
+        divide::eigh(values.view_mut(), wanted, vectors.view_mut(), tridiagonal.view())
     })?;
     if vectors.is_empty() {
         return Ok(());

@@ -1,7 +1,8 @@
 //! Least squares for a batch. The members that plainly have full rank are solved together, and the rest one by one.
 
+use super::scaling::headroom;
 use super::{MODEST_CONDITION, Tolerances, drop_overflow, residuals};
-use crate::backend::fused::{Binary, Unary};
+use crate::backend::fused::Binary;
 use crate::backend::{Mask, MatMut, MatRef, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
 use crate::linalg::blas::scale;
@@ -27,7 +28,7 @@ pub(crate) fn solve_batch(mut x: MatMut, a: MatRef, b: MatRef) -> Result<()> {
 fn solve_together(mut x: MatMut, a: MatRef, b: MatRef) -> Result<Vec<usize>> {
     let is_wide = a.rows() < a.cols();
     let tall = if is_wide { a.adjoint() } else { a };
-    let (scaled, lengths) = normalized(tall)?;
+    let (scaled, lengths) = normalized(tall, 0.0)?;
     let (qr, units) = (OwnedQr::new(scaled)?, Of(lengths.view().t()));
     let mut rconds = a.workspace_of(f64::DTYPE, 1, 1)?;
     qr.factors().reciprocal_conditions(rconds.view_mut())?;
@@ -59,7 +60,7 @@ fn solve_together(mut x: MatMut, a: MatRef, b: MatRef) -> Result<Vec<usize>> {
             (rcond.re * misses.re.eq(0.0).convert(rcond.re.ty())).into()
         })?;
     } else {
-        let (b, sizes) = normalized(b)?;
+        let (b, sizes) = normalized(b, headroom(b.dtype()))?;
         let y = qr.solve(Op::NoTrans, b.view())?;
         map(x.view_mut(), [Of(y.view()), Of(sizes.view()), units], |[y, size, unit]| {
             rescaled(y, size, unit)
@@ -79,9 +80,14 @@ fn lengths_of(a: MatRef) -> Result<Workspace> {
     reduced_to((1, a.cols()), Reduction::Norm, [Of(a)], |[entry]| entry.widened())
 }
 
-/// A column-major copy whose columns have lengths near one, and the lengths that they had.
-fn normalized(a: MatRef) -> Result<(Workspace, Workspace)> {
-    let lengths = lengths_of(a)?;
+/// A column-major copy whose columns have lengths near one, or up to `2^headroom`, and what they have been divided by.
+fn normalized(a: MatRef, headroom: f64) -> Result<(Workspace, Workspace)> {
+    let mut lengths = lengths_of(a)?;
+    if headroom > 0.0 {
+        update(lengths.view_mut(), [], |length, []| {
+            length.re.min((length.re * (-headroom).exp2()).max(1.0)).into()
+        })?;
+    }
     let mut copy = a.column_major_workspace(a.rows(), a.cols())?;
     map(copy.view_mut(), [Of(a), Of(lengths.view())], |[entry, length]| {
         rescaled(entry, length.constant(1.0), length)
@@ -89,10 +95,7 @@ fn normalized(a: MatRef) -> Result<(Workspace, Workspace)> {
     Ok((copy, lengths))
 }
 
-/// `x · over / under`, with each of those rounded down to a power of two. It takes two halves of the exponent in turn,
-/// so nothing leaves the range unless the result does.
+/// `x · over / under`, with each of those rounded down to a power of two. Nothing leaves the range unless the result does.
 fn rescaled<'b>(x: Value<'b>, over: Value<'b>, under: Value<'b>) -> Value<'b> {
-    let exponent = over.widened().re.exponent() - under.re.exponent();
-    let half = (exponent * 0.5).unary(Unary::Floor);
-    x.widened().scaled(half.power_of_two()).scaled((exponent - half).power_of_two())
+    x.widened().times_power_of_two(over.widened().re.exponent() - under.re.exponent())
 }

@@ -34,7 +34,8 @@ pub(crate) fn solve_if_independent(
     if condition.is_nan() || MARGIN * condition * tolerances.cutoff.max(tolerances.noise) >= 1.0 {
         return Ok(None);
     }
-    let (mut rotated, b_units) = Exponents::normalized(b)?;
+    let mut rotated = b.to_column_major()?;
+    let b_units = Exponents::normalize_sides(rotated.view_mut())?;
     apply_q(None, rotated.view_mut(), Op::ConjTrans, Householder::forward(a.view()), t.view())?;
     let (mut y, mut left) = rotated.view_mut().split_rows(n);
     trsm(y.view_mut(), ONE, r)?;

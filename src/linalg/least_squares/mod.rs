@@ -81,16 +81,21 @@ fn solve_within(
     if !units.are_finite() {
         return x.fill_with_nan().map(|()| 0);
     }
-    let (b, b_units) = Exponents::normalized(b)?;
+    let mut b = b.to_column_major()?;
+    let b_units = Exponents::normalize_sides(b.view_mut())?;
     let reduced = reduce(scaled, || units.scaled_copy(a), b.view(), tolerances)?;
     let (units, b_units) = match divided {
         Some([of_a, of_b]) => (units.after(of_a), b_units.after(of_b)),
         None => (units, b_units),
     };
-    let (rank, mut y) = match reduced {
-        Reduced::Solution(y) => (n, y),
+    let (rank, mut y, b_units) = match reduced {
+        Reduced::Solution(y) => (n, y, b_units),
         Reduced::Equations { t, .. } if rows == Rows::Independent && t.rows() < m => return Ok(m),
-        Reduced::Equations { t, c } => (t.rows(), shortest::solve(t.view(), c.view(), &units, tolerances)?),
+        Reduced::Equations { t, mut c } => {
+            // The columns' units come back here, and take up most of the range.
+            let b_units = Exponents::normalize(c.view_mut())?.after(&b_units);
+            (t.rows(), shortest::solve(t.view(), c.view(), &units, tolerances)?, b_units)
+        }
     };
     scaling::multiply(y.view_mut(), Some(&units.reciprocal()), Some(&b_units))?;
     x.assign(Mask::ALL, y.view()).map(|()| rank)
@@ -120,7 +125,7 @@ fn solve_by_rows(mut x: MatMut, a: MatRef, b: MatRef, tolerances: Tolerances) ->
     scale(x.view_mut(), Mask::ALL, ZERO)?;
     for _ in 0..STEPS {
         scaling::multiply(r.view_mut(), Some(&row_units.reciprocal()), None)?;
-        let r_units = Exponents::normalize(r.view_mut())?;
+        let r_units = Exponents::normalize_sides(r.view_mut())?;
         let mut step = lq.solve(Op::ConjTrans, r.view())?;
         scaling::multiply(step.view_mut(), None, Some(&r_units))?;
         geadd(x.view_mut(), ONE, step.view(), ONE)?;

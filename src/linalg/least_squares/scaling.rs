@@ -2,7 +2,10 @@
 
 use crate::Result;
 use crate::backend::{MatMut, MatRef, Reduce, Scales, Workspace};
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::update;
 use crate::linalg::reduce::reduced;
+use crate::types::element::{DType, Format};
 
 /// The largest exponent for which both the power of two and its reciprocal are normal.
 const MOST: f64 = 1022.0;
@@ -24,21 +27,50 @@ impl Exponents {
     }
 
     /// Divides each column of `a` by its unit.
-    pub fn normalize(mut a: MatMut) -> Result<Self> {
-        let mut pass = || -> Result<Vec<f64>> {
-            let exponents = Vec::from_iter(lengths(a.view())?.into_iter().map(exponent));
-            let factor = |&exponent: &f64| if exponent.is_finite() { (-exponent).exp2() } else { 1.0 };
-            scale_lines(a.view_mut(), None, Some(exponents.iter().map(factor).collect()), 0.0)?;
-            Ok(exponents)
-        };
-        let mut exponents = pass()?;
-        // A length at the edge of f64's range takes a second pass. After that, only an infinity is still there.
-        if exponents.iter().any(|exponent| exponent.abs() == MOST) {
-            for (exponent, rest) in exponents.iter_mut().zip(pass()?) {
+    pub fn normalize(a: MatMut) -> Result<Self> {
+        let units = Self::of_lengths(a.view())?;
+        // For a large matrix, one product for each entry is much faster than two.
+        match units.0.iter().all(|exponent| exponent.abs() < MOST) {
+            true => {
+                scale_lines(a, None, Some(units.0.iter().map(|exponent| (-exponent).exp2()).collect()), 0.0)
+            }
+            false => units.divide(a),
+        }?;
+        Ok(units)
+    }
+
+    /// The same for right-hand sides.
+    pub fn normalize_sides(b: MatMut) -> Result<Self> {
+        let units = Self::of_lengths(b.view())?.for_sides(b.dtype());
+        units.divide(b).map(|()| units)
+    }
+
+    fn of_lengths(a: MatRef) -> Result<Self> {
+        let mut units = Self(Vec::from_iter(lengths(a)?.into_iter().map(exponent)));
+        // A length at the edge of f64's range takes a second look. After that, only an infinity is still there.
+        if units.0.iter().any(|exponent| exponent.abs() == MOST) {
+            let rests = lengths(units.scaled_copy(a)?.view())?.into_iter().map(exponent);
+            for (exponent, rest) in units.0.iter_mut().zip(rests) {
                 *exponent += if rest == MOST { f64::NAN } else { rest };
             }
         }
-        Ok(Self(exponents))
+        Ok(units)
+    }
+
+    /// The units of right-hand sides. Those need not come down to one, and their small entries could underflow if they did.
+    pub fn for_sides(mut self, dtype: DType) -> Self {
+        let headroom = headroom(dtype);
+        self.0
+            .iter_mut()
+            .filter(|exponent| **exponent > 0.0)
+            .for_each(|exponent| *exponent = (*exponent - headroom).max(0.0));
+        self
+    }
+
+    /// A column that is not finite stays as it is.
+    fn divide(&self, a: MatMut) -> Result<()> {
+        let exponents = self.0.iter().map(|exponent| if exponent.is_finite() { -exponent } else { 0.0 });
+        multiply(a, None, Some(&Self(exponents.collect())))
     }
 
     /// A column-major copy of `a` whose columns have lengths near one, and their units.
@@ -65,17 +97,30 @@ impl Exponents {
     }
 }
 
+/// The exponent that the length of a right-hand side may keep. It leaves room for the solution to be larger by any condition
+/// number that means something.
+pub(super) fn headroom(dtype: DType) -> f64 {
+    if dtype.format() == Some(Format::F32) { 64.0 } else { 800.0 }
+}
+
 fn exponent(size: f64) -> f64 {
     if size == 0.0 { f64::NEG_INFINITY } else { size.log2().round().clamp(-MOST, MOST) }
 }
 
 /// Multiplies each entry by the power of two of its row and by that of its column.
 ///
-/// It takes two passes, each by half the exponents, so nothing leaves the range unless the result does.
-pub(super) fn multiply(mut a: MatMut, rows: Option<&Exponents>, cols: Option<&Exponents>) -> Result<()> {
-    [f64::floor, f64::ceil].into_iter().try_for_each(|round| {
-        let factors = |line: &Exponents| line.0.iter().map(|exponent| round(exponent / 2.0).exp2()).collect();
-        scale_lines(a.view_mut(), rows.map(factors), cols.map(factors), 0.0)
+/// The exponents are added first, so nothing leaves the range unless the result does.
+pub(super) fn multiply(a: MatMut, rows: Option<&Exponents>, cols: Option<&Exponents>) -> Result<()> {
+    if a.is_empty() {
+        return Ok(());
+    }
+    let [rows, cols] = [rows, cols].map(|line| a.f64_column(line.map_or(&[0.0], |line| &line.0)));
+    let (rows, cols) = (rows?, cols?);
+    update(a, [Of(rows.view()), Of(cols.view().t())], |entry, [of_row, of_col]| {
+        let exponent = of_row + of_col;
+        exponent
+            .is_nan()
+            .select(exponent.cast(entry.dtype.widened()), entry.widened().times_power_of_two(exponent.re))
     })
 }
 

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::headroom::{Depth, Headroom};
 use super::reflector::Householder;
 use super::tall;
 use crate::backend::{Mask, MatMut, MatRef, Matrix, ONE, PanelMethod, Tiling, ZERO};
@@ -22,6 +23,23 @@ pub(crate) fn t_shape([m, n]: [usize; 2], tiling: Tiling) -> [usize; 2] {
 /// Factors `a` in place. `t` is `ib`×`min(m, n)`, and all of it is written.
 pub(crate) fn geqrt(a: MatMut, t: MatMut) -> Result<()> {
     in_best_layout(a, PanelMethod::Qr, |a| by_tiles(a, t))
+}
+
+/// Like [`geqrt`], for a user's matrix, whose columns may be of any length that the type holds.
+pub(crate) fn geqrt_in_range(mut a: MatMut, mut t: MatMut) -> Result<()> {
+    let (n, is_one_panel) = (a.cols(), (1..=t.rows().min(a.rows())).contains(&a.cols()));
+    // These two look at the range as they go, and are too quick to pay for another pass.
+    if is_one_panel && a.backend().qr_panel_makes_headroom(a.view()) {
+        return geqrt(a, t);
+    }
+    if is_one_panel && is_tall(a.view()) {
+        scale(t.view_mut(), Mask::ALL, ZERO)?;
+        if tall::try_factor(a.view_mut(), t.view_mut().row_range(..n))? {
+            return Ok(());
+        }
+        return Headroom::around(a, Depth::UPPER, |a| by_halves(a, t.row_range(..n)));
+    }
+    Headroom::around(a, Depth::UPPER, |a| geqrt(a, t))
 }
 
 fn by_tiles(a: MatMut, mut t: MatMut) -> Result<()> {
@@ -92,6 +110,18 @@ pub(crate) fn tpqrt(mut r: MatMut, mut b: MatMut, l: usize, mut t: MatMut) -> Re
     Ok(())
 }
 
+/// Like [`tpqrt`], for a user's tiles.
+pub(crate) fn tpqrt_in_range(mut r: MatMut, mut b: MatMut, l: usize, t: MatMut) -> Result<()> {
+    let pentagon = Depth(b.rows() - l);
+    let Some(headroom) = Headroom::if_needed(&[(r.view(), Depth::UPPER), (b.view(), pentagon)])? else {
+        return tpqrt(r, b, l, t);
+    };
+    headroom.shrink(r.view_mut(), Depth::UPPER)?;
+    headroom.shrink(b.view_mut(), pentagon)?;
+    tpqrt(r.view_mut(), b, l, t)?;
+    headroom.restore(r, Depth::UPPER)
+}
+
 /// `r` becomes the top of `Qᴴ [r; rows]`, and `Q` is thrown away. Past the square of `r`, the columns of `rows`
 /// are left with the bottom.
 pub(crate) fn take_rows(r: MatMut, rows: MatMut) -> Result<()> {
@@ -99,14 +129,17 @@ pub(crate) fn take_rows(r: MatMut, rows: MatMut) -> Result<()> {
     tpqrt(r, rows, 0, t.view_mut())
 }
 
-/// Elmroth and Gustavson's recursion: factor each half, and join the two `T`s.
+fn is_tall(a: MatRef) -> bool {
+    a.rows() >= leaf_sizes(&a).tall && a.batch_size() == 1 && (2..=TALL_QR_COLUMNS).contains(&a.cols())
+}
+
 fn factor_panel(mut a: MatMut, mut t: MatMut) -> Result<()> {
+    if is_tall(a.view()) && tall::try_factor(a.view_mut(), t.view_mut())? { Ok(()) } else { by_halves(a, t) }
+}
+
+/// Elmroth and Gustavson's recursion: factor each half, and join the two `T`s.
+fn by_halves(a: MatMut, t: MatMut) -> Result<()> {
     let leaf = a.backend().widest_panel(a.view(), PanelMethod::Qr);
-    let by_products =
-        a.rows() >= leaf_sizes(&a).tall && a.batch_size() == 1 && (2..=TALL_QR_COLUMNS).contains(&a.cols());
-    if by_products && tall::try_factor(a.view_mut(), t.view_mut())? {
-        return Ok(());
-    }
     if a.cols() <= leaf {
         return a.backend().qr_panel(a, t);
     }

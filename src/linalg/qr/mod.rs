@@ -1,12 +1,15 @@
 //! Householder QR, and products with its `Q`.
 
 mod factor;
+pub(crate) mod headroom;
 mod owned;
 pub(crate) mod reflector;
 mod solve;
 mod tall;
 pub(crate) mod tree;
 
-pub(crate) use factor::{apply_q, apply_q_in_groups, geqrt, herfb, t_shape, take_rows, tpqrt};
+pub(crate) use factor::{
+    apply_q, apply_q_in_groups, geqrt, geqrt_in_range, herfb, t_shape, take_rows, tpqrt, tpqrt_in_range,
+};
 pub(crate) use owned::OwnedQr;
 pub(crate) use solve::{Elimination, QrFactors};

@@ -1,5 +1,6 @@
 //! Solving with a QR factorization.
 
+use super::headroom::{Depth, Headroom};
 use super::reflector::Householder;
 use super::{apply_q, tree};
 use crate::backend::{Mask, MatMut, MatRef, ONE, Triangular, ZERO};
@@ -43,17 +44,25 @@ impl Unitary for QrFactors<'_> {
 
 impl Solve for QrFactors<'_> {
     fn solve(self, mut x: MatMut, op: Op, b: MatRef) -> Result<()> {
+        if b.is_empty() {
+            return scale(x, Mask::ALL, ZERO);
+        }
         if op == Op::NoTrans {
-            let mut rotated = b.zero_filled(Mask::ALL, &self.qr)?;
+            let (mut rotated, headroom) = (b.zero_filled(Mask::ALL, &self.qr)?, Headroom::of(b, Depth::ALL)?);
+            headroom.shrink(rotated.view_mut(), Depth::ALL)?;
             self.apply_q(rotated.view_mut(), Op::ConjTrans)?;
             x.assign(Mask::ALL, rotated.view().row_range(..x.rows()))?;
-            return trsm(x, ONE, self.r());
+            trsm(x.view_mut(), ONE, self.r())?;
+            return headroom.restore(x, Depth::ALL);
         }
         let (mut top, bottom) = x.view_mut().split_rows(b.rows());
         top.assign(Mask::ALL, b)?;
         scale(bottom, Mask::ALL, ZERO)?;
-        trsm(top, ONE, self.r().adjoint())?;
-        self.apply_q(x, Op::NoTrans)
+        trsm(top.view_mut(), ONE, self.r().adjoint())?;
+        let headroom = Headroom::of(top.view(), Depth::ALL)?;
+        headroom.shrink(top, Depth::ALL)?;
+        self.apply_q(x.view_mut(), Op::NoTrans)?;
+        headroom.restore(x, Depth::ALL)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The singular value decomposition.
 //!
 //! A wide matrix is taken as its transpose, and a tall one is first made square by QR. A square goes the eigensolver's
-//! way: to a band, to two diagonals, through divide and conquer, and back.
+//! way: to a band, to two diagonals, through divide and conquer, and back. That band is a lower one, so a square is taken as
+//! its transpose too. As in LAPACK, an upper bidiagonal matrix then goes through the reduction untouched.
 
 mod derived;
 mod square;
@@ -10,9 +11,10 @@ mod truncated;
 pub(crate) use derived::{complete, condition_numbers, default_cutoff, pseudo_inverse, ranks};
 
 use super::blas::{GemmPrecision, scale};
+use super::grading::sort_columns;
 use super::qr::{Elimination, QrFactors, geqrt, t_shape};
 use super::solve::Unitary;
-use super::spectrum::{Report, choose_signs, fill_in, is_lone_and_not_finite, normalize};
+use super::spectrum::{Report, choose_signs, fill_in, is_lone_and_not_finite, normalize, peaks};
 use super::tiling;
 use crate::backend::{BANDWIDTH, Mask, MatMut, ZERO};
 use crate::types::element::HasDType;
@@ -25,11 +27,12 @@ struct Triplets<'a> {
     v: MatMut<'a>,
 }
 
-/// `A = U Σ Vᴴ`, for as many values as the `report` has space for. It spoils `a`, which is column-major, or row-major
-/// if it is wide. All the results of a member that fails are NaN.
+/// `A = U Σ Vᴴ`, for as many values as the `report` has space for. It spoils `a`, which is row-major, or column-major
+/// if it is tall. All the results of a member that fails are NaN.
 pub(crate) fn svd(mut report: Report, [mut u, mut v]: [MatMut; 2], mut a: MatMut) -> Result<()> {
-    let count = report.values.rows();
-    let (peaks, is_wide) = (normalize(a.view_mut(), false)?, a.rows() < a.cols());
+    let (count, dtype) = (report.values.rows(), a.dtype());
+    let (peaks, is_wide) = (peaks(a.view(), false)?, a.rows() <= a.cols());
+    normalize(a.view_mut(), peaks.view(), false)?;
     let mut found = a.workspace_of(f64::DTYPE, count.max(1), 1)?;
     // The vectors of the transpose are the conjugates of the matrix's, with the sides exchanged.
     let (a, left, right) =
@@ -43,23 +46,26 @@ pub(crate) fn svd(mut report: Report, [mut u, mut v]: [MatMut; 2], mut a: MatMut
     } else {
         of_tall(Triplets { values: found.view_mut(), u: left, v: right }, a)?;
     }
-    fill_in(&mut report, found.view(), 0, peaks.view(), None)?;
+    fill_in(&mut report, found.view(), 0, (peaks.view(), dtype), None)?;
     if v.is_empty() { Ok(()) } else { choose_signs(v, Some(u), is_wide, report.status.view()) }
 }
 
 /// For a normalized matrix that is no wider than tall.
-fn of_tall(Triplets { values, mut u, v }: Triplets, mut a: MatMut) -> Result<()> {
+fn of_tall(Triplets { values, mut u, mut v }: Triplets, mut a: MatMut) -> Result<()> {
     let (m, n) = a.shape();
     if m == n {
         return square::svd(Triplets { values, u, v }, a);
     }
+    // Jacobi's method, which takes the small orders, does not need this.
+    let sorted = if n > BANDWIDTH { sort_columns(a.view_mut())? } else { None };
     let [ib, count] = t_shape([m, n], tiling(&a, GemmPrecision::Plain));
     let mut t = a.column_major_workspace(ib, count)?;
     geqrt(a.view_mut(), t.view_mut())?;
     let mut r = a.column_major_workspace(n, n)?;
-    r.assign(Mask::UPPER.zero_elsewhere(), a.view().row_range(..n))?;
+    r.assign(Mask::LOWER.zero_elsewhere(), a.view().row_range(..n).adjoint())?;
     let (top, bottom) = u.view_mut().split_rows(n);
-    square::svd(Triplets { values, u: top, v }, r.view_mut())?;
+    square::svd(Triplets { values, u: v.view_mut(), v: top }, r.view_mut())?;
+    sorted.map_or(Ok(()), |sorted| sorted.undo(v))?;
     scale(bottom, Mask::ALL, ZERO)?;
     QrFactors { qr: a.view(), t: t.view(), elimination: Elimination::Flat }.apply_q(u, Op::NoTrans)
 }

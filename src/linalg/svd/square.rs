@@ -1,15 +1,18 @@
 //! The SVD of a square, by way of a lower band and a bidiagonal matrix.
 
 use super::Triplets;
-use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, ZERO};
+use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, Workspace, ZERO};
 use crate::linalg::blas::{GemmPrecision, scale};
 use crate::linalg::eigen::band::{BandFactors, factor_panel};
 use crate::linalg::eigen::{diamonds, divide};
 use crate::linalg::entrywise::Arg::{Of, Scalar};
 use crate::linalg::entrywise::map;
+use crate::linalg::grading::{Sorted, sort_general};
 use crate::linalg::progress::Stages;
 use crate::linalg::qr::reflector::Householder;
 use crate::linalg::qr::{OwnedQr, apply_q_in_groups};
+use crate::linalg::rayleigh::Refinement;
+use crate::linalg::separation::Separation;
 use crate::linalg::solve::Unitary;
 use crate::linalg::{pieces, tiling};
 use crate::types::element::HasDType;
@@ -22,6 +25,29 @@ pub(super) fn svd(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatMut
         backend.small_svd(values, a.view_mut(), with_vectors.then_some(v))?;
         return u.assign(Mask::ALL, a.view().col_range(..u.cols()));
     }
+    let sorted = sort_general(a.view_mut())?;
+    let is_steep = sorted.as_ref().map(|sorted| sorted.is_steep.view());
+    // Making the singular vectors orthogonal spreads roundoffs from one diagonal block to another, which spoils their quotients.
+    let is_divided = sorted.as_ref().map(Sorted::is_divided).transpose()?;
+    let refinement = Refinement::if_needed(a.view(), is_steep, is_divided.as_ref().map(Workspace::view))?;
+    let missing = refinement.as_ref().map_or(0, |_| values.rows() - u.cols());
+    let mut own = [a.column_major_workspace(n, missing)?, a.column_major_workspace(n, missing)?];
+    let [mut left, mut right] =
+        if with_vectors { [u.view_mut(), v.view_mut()] } else { own.each_mut().map(Workspace::view_mut) };
+
+    let [of_left, of_right] = Separation::of_general(a.view_mut(), is_steep)?;
+    in_two_stages(Triplets { values: values.view_mut(), u: left.view_mut(), v: right.view_mut() }, a)?;
+    of_left.undo(left.view_mut())?;
+    of_right.undo(right.view_mut())?;
+    if let Some(refinement) = refinement {
+        refinement.apply(values, Some(left), right)?;
+    }
+    sorted
+        .map_or(Ok(()), |Sorted { permutations: [rows, cols], .. }| rows.undo(u).and_then(|()| cols.undo(v)))
+}
+
+fn in_two_stages(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatMut) -> Result<()> {
+    let (n, backend, with_vectors) = (a.rows(), a.backend(), !u.is_empty());
     let mut stages = Stages::new(backend, n, with_vectors);
     let [mut left_t, mut right_t] =
         [a.column_major_workspace(BANDWIDTH, n - BANDWIDTH)?, a.column_major_workspace(BANDWIDTH, n)?];
@@ -92,7 +118,7 @@ fn of_bidiagonal(Triplets { values, u, v }: Triplets, golub_kahan: MatRef) -> Re
     let (n, count, real) = (golub_kahan.rows() / 2, values.rows(), u.dtype().part());
     let (mut all, mut vectors) =
         (values.column_major_workspace(2 * n, 1)?, values.workspace_of(real, 2 * n, u.cols())?);
-    divide::eigh(all.view_mut(), vectors.view_mut(), 0, golub_kahan)?;
+    divide::eigh(all.view_mut(), 0..count, vectors.view_mut(), golub_kahan)?;
     map(values, [Of(all.view().row_range(..count))], |[value]| (-value.re).max(0.0).into())?;
     for (first, sign, mut side) in
         [(0, 1.0, u), (1, -1.0, v)].into_iter().filter(|(.., side)| !side.is_empty())

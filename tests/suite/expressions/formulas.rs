@@ -184,3 +184,11 @@ fn a_loop_compiles_once() {
     };
     in_own_process(|process| _ = process.env("NDARRAY_ACCEL_CACHE", "off"), body);
 }
+
+#[test]
+fn the_limit_counts_a_complex_operation_once() {
+    let z = array![c64(1.5, 0.5), c64(-0.25, 3.0)];
+    let fraction = (1..=21).fold(z.lazy(), |tail, level| c64(level, 0) / tail + &z);
+    let right = z.mapv(|z| (1..=21).fold(z, |tail, level| c64(level, 0) / tail + z));
+    assert!(worst((host(fraction.eval()) / right - 1.0).mapv(Complex64::norm)) < 1e-13);
+}

@@ -113,9 +113,7 @@ fn tall_single_qr_is_as_accurate() {
             let off = (keep(&r.slice_move(s![..n, ..]), Triangle::Upper, ZERO).mapv(Complex64::norm)
                 - exact.mapv(Complex64::norm))
             .abs();
-            (off.sum_axis(Axis(0)) / exact.mapv(Complex64::norm).sum_axis(Axis(0)))
-                .fold(0.0, |worst, &e| e.max(worst))
-                / f32::ROUNDOFF
+            worst(off.sum_axis(Axis(0)) / exact.mapv(Complex64::norm).sum_axis(Axis(0))) / f32::ROUNDOFF
         };
         let (ours, theirs) =
             (error(widen(&narrow::<f32>(&a).qr_factor().unwrap().r().unwrap())), error(theirs.dense()));

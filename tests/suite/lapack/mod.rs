@@ -4,6 +4,7 @@ mod binding;
 mod blas;
 mod factors;
 mod householder;
+mod spectra;
 mod stacked;
 
 use ndarray_linalg::*;

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// A file's name, and the release of CUDA that it plays a part of.
+/// A file's path in a folder that is both on the library path and the active virtual environment, and the release of CUDA that it plays a part of.
 type StandIn = (&'static str, u32);
 
 const DRIVER: StandIn = ("libcuda.so.1", 13000);
@@ -25,6 +25,7 @@ fn with_libraries(stems: &[&str], stand_ins: &[StandIn], variables: &[(&str, &st
             fs::write(folder.path().join(format!("lib{stem}.so{version}")), "").unwrap();
         }
         for (name, version) in stand_ins {
+            fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
             let mut rustc = Command::new("rustc");
             rustc.args(["--edition=2024", "--crate-type=cdylib", "tests/suite/libraries/stand_in.rs", "-o"]);
             rustc.arg(folder.path().join(name)).env("VERSION", version.to_string());
@@ -36,6 +37,7 @@ fn with_libraries(stems: &[&str], stand_ins: &[StandIn], variables: &[(&str, &st
             // What a stand-in compiles must stay out of the user's cache.
             process.env("NDARRAY_ACCEL_CACHE", folder.path());
         }
+        process.env_remove("CONDA_PREFIX").env("VIRTUAL_ENV", folder.path());
         process.envs(variables.iter().copied());
     };
     in_own_process(prepare, test);
@@ -220,6 +222,15 @@ mod with_stand_ins {
             ["libnvrtc.so (version 11.8) is older than CUDA 12", "nvidia-cuda-nvrtc wheel"];
         an_old_driver_is_named: "90", [(DRIVER.0, 11040), NVRTC], false, ["supports CUDA 11.4", "driver 525"];
         an_old_card_is_named: "61", [DRIVER, NVRTC_12_8], false, ["compute capability 6.1", "7.0 is needed"];
+        wheels_are_found_in_the_active_environment: "90",
+            [DRIVER, ("lib/python3.12/site-packages/nvidia/cu13/lib/libnvrtc.so.13", 13000), ("lib/libcublas.so.13", 13000)], true,
+            ["nvidia/cu13/lib/libnvrtc.so.13 (version 13.0)", "lib/libcublas.so.13 (version 13.0)"];
+        a_geforce_is_guarded_from_cublas_12: "89", [DRIVER, NVRTC_12_8, ("libcublas.so.12", 12080)], true,
+            ["guarded against: 5452663 (Ztrmm of one row)\n", "6111901"];
+        a_b200_keeps_to_one_stream: "100", [DRIVER, NVRTC, CUBLAS], true, ["5807900", "CUB-9572"];
+        a_newer_geforce_has_other_guards: "120", [DRIVER, NVRTC, (CUBLAS.0, 13060)], true,
+            ["6040940", "CUB-10445", "refused products"];
+        an_a100_needs_no_guard: "80", [DRIVER, NVRTC, CUBLAS], true, ["guarded against: none"];
         nvrtc_12_0_does_without_clusters: "90", [DRIVER, ("libnvrtc.so.12", 12000)], true, ["clusters: false"];
     }
 

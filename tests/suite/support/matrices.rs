@@ -205,10 +205,16 @@ pub fn magnitudes(a: &Dense) -> Dense {
     a.mapv(|entry| (entry.re.abs() + entry.im.abs()).into())
 }
 
+/// The largest of these magnitudes; NaN if any is, which `f64::max` would pass over.
+pub fn worst(magnitudes: impl IntoIterator<Item = f64>) -> f64 {
+    magnitudes
+        .into_iter()
+        .fold(0.0, |largest, next| if next > largest || next.is_nan() { next } else { largest })
+}
+
 /// The 1-norm; NaN if any entry is.
 pub fn norm(a: &Dense) -> f64 {
-    let sums = a.columns().into_iter().map(|column| column.iter().map(|entry| entry.norm()).sum::<f64>());
-    sums.fold(0.0, |largest, sum| if sum > largest || sum.is_nan() { sum } else { largest })
+    worst(a.columns().into_iter().map(|column| column.iter().map(|entry| entry.norm()).sum()))
 }
 
 /// LAPACK's test: `‖got − expected‖ / (size · scale · ε)` is below 30.

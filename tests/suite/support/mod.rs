@@ -1,11 +1,13 @@
 //! What the tests share: places and layouts for operands, test matrices, and LAPACK's ratios.
 
+mod double_double;
 mod exact;
 mod matrices;
 mod placed;
 
 use std::process::Command;
 
+pub use double_double::*;
 pub use exact::*;
 pub use matrices::*;
 pub use ndarray::{Array, Array1, Array2, Array3, ArrayD, Axis, Ix2, IxDyn, ShapeBuilder, arr0, array, s};
@@ -55,6 +57,23 @@ macro_rules! for_every_site_and_scalar {
     )+};
 }
 pub(crate) use for_every_site_and_scalar;
+
+/// Makes tests of a function generic in a [`Scalar`].
+macro_rules! for_every_scalar {
+    ($($body:ident),+ $(,)?) => {$(
+        mod $body {
+            use super::*;
+            for_every_scalar!(@ $body: single f32, double f64, complex_single Complex32, complex_double Complex64);
+        }
+    )+};
+    (@ $body:ident: $($name:ident $scalar:ty),+) => {$(
+        #[test]
+        fn $name() {
+            $body::<$scalar>();
+        }
+    )+};
+}
+pub(crate) use for_every_scalar;
 
 /// Makes tests of a function generic in a [`Site`].
 macro_rules! for_every_site {

@@ -114,6 +114,8 @@ fn combine_columns<T: Native>(
             let inside = column.rb_mut().get_mut(first..end);
             match (term.map(|(alpha, src, conj)| (alpha, src.col(j).get(first..end), conj)), beta) {
                 (None, Factor::One) => {}
+                // A new array may not have been written yet, so its entries must not be read.
+                (None, Factor::Zero) => zip!(inside).for_each(|unzip!(d)| *d = T::default()),
                 (None, _) => zip!(inside).for_each(|unzip!(d)| *d = beta.times(*d)),
                 (Some((Factor::One, src, conj)), Factor::Zero) => {
                     zip!(inside, src).for_each(|unzip!(d, s)| *d = s.conj_if(conj))

@@ -13,7 +13,6 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::nvrtc::{Compiled, Request};
 use crate::Result;
-use crate::backend::cuda::runtime::driver::Version;
 
 const ENVIRONMENT_VARIABLE: &str = "NDARRAY_ACCEL_CACHE";
 /// Only files with this ending are ever deleted, since the user may name a folder that holds others.
@@ -35,11 +34,11 @@ impl Cache {
         Self { folder, limit_bytes: LIMIT_BYTES }
     }
 
-    /// The entry for what this version of NVRTC makes of `request`. If there is no sound one, `compile` makes it.
+    /// The entry for what this very `nvrtc` makes of `request`. If there is no sound one, `compile` makes it.
     pub fn get_or_compile(
         &self,
         request: &Request,
-        nvrtc: Version,
+        nvrtc: impl Hash,
         compile: impl FnOnce() -> Result<Compiled>,
     ) -> Result<Compiled> {
         let Some(folder) = &self.folder else { return compile() };
@@ -115,6 +114,7 @@ fn decode(key: u128, entry: &[u8], kernels: usize) -> Option<Compiled> {
 mod tests {
     use super::super::nvrtc::Target;
     use super::*;
+    use crate::backend::cuda::runtime::driver::Version;
 
     const NVRTC: Version = Version(13, 0, 0);
 

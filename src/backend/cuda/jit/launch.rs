@@ -219,7 +219,7 @@ impl Jit {
     /// The context must be current. Compiling takes a tenth of a second, so no lock may be held.
     fn load(&self, card: &Card, request: &Request) -> Result<sys::CUfunction> {
         let compiled =
-            self.cache.get_or_compile(request, self.nvrtc.library.version, || self.nvrtc.compile(request))?;
+            self.cache.get_or_compile(request, self.nvrtc.identity, || self.nvrtc.compile(request))?;
         // SAFETY: the image is NVRTC's, the symbol is in it, and the module is never unloaded.
         unsafe {
             let module = output(|module| cu!(cuModuleLoadData(module, compiled.image.as_ptr().cast())))?;

@@ -107,6 +107,8 @@ struct Getter {
 
 pub(crate) struct Nvrtc {
     pub library: Library,
+    /// What tells this compiler from every other, for the kernel cache.
+    pub identity: (Version, Option<(u64, std::time::SystemTime)>),
     create: function!(*mut Program, Text, Text, c_int, *const Text, *const Text),
     destroy: function!(&mut Program),
     add_name: function!(Program, Text),
@@ -134,6 +136,7 @@ impl Nvrtc {
             };
             Ok(Self {
                 library: *library,
+                identity: (library.version, library.file_stamp("nvrtcVersion")),
                 create: library.function("nvrtcCreateProgram")?,
                 destroy: library.function("nvrtcDestroyProgram")?,
                 add_name: library.function("nvrtcAddNameExpression")?,

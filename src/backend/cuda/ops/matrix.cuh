@@ -59,10 +59,10 @@ R binade_reciprocal(R unit) {
     return bit_cast<R>(F::INFINITE - F::QUIET * 2 - bits_of(unit));
 }
 
-// Overflows or underflows only if the quotient does.
+// Overflows or underflows only if the quotient does. The divisor's parts are brought below a half, or one at the top of the range.
 template <class R> R over(R a, R b) { return a / b; }
 template <class R> Complex<R> over(Complex<R> a, Complex<R> b) {
-    R scale = binade_reciprocal(binade(max_part(b)));
+    R scale = binade_reciprocal(binade(max_part(b))) / 4;
     return a * scale * conj(b * scale) / squared(b * scale);
 }
 

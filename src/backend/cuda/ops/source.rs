@@ -21,6 +21,7 @@ pub(super) const HEADERS: &[File] = headers![
     "common.cuh",
     "formats.cuh",
     "eigen/reflection.cuh",
+    "eigen/rotation.cuh",
     "eigen/team.cuh",
     "elementwise/loop_nest.cuh",
     "fused/primitives.cuh",

@@ -69,6 +69,9 @@ impl Drop for Branches<'_> {
 }
 
 pub(crate) fn run(gpu: &Gpu, tasks: Vec<Task>) -> Result<()> {
+    if gpu.cublas()?.faults.concurrent_kernels {
+        return tasks.into_iter().try_for_each(|mut task| (task.body)());
+    }
     let _binding = gpu.bind()?;
     let branches = Branches::fork(gpu, CRITICAL_STREAM..TRANSFER_STREAM)?;
     let mut queued: Vec<(usize, Event)> = Vec::with_capacity(tasks.len());
@@ -93,6 +96,9 @@ pub(crate) fn overlap(
     arithmetic: &mut dyn FnMut() -> Result<()>,
     transfers: &mut (dyn FnMut() -> Result<()> + Send),
 ) -> Result<()> {
+    if gpu.cublas()?.faults.concurrent_kernels {
+        return arithmetic().and_then(|()| transfers());
+    }
     let _binding = gpu.bind()?;
     let branch = Branches::fork(gpu, TRANSFER_STREAM..TRANSFER_STREAM + 1)?;
     let (computed, moved) = join(arithmetic, || gpu.on_stream(TRANSFER_STREAM, transfers));

@@ -84,6 +84,7 @@ impl Catalogue {
                 all.add_linear_algebra(dtype);
             }
         }
+        all.add(eigen::bisection::kernel());
         eigen::merge::STAGES.into_iter().for_each(|stage| all.add(eigen::merge::stage_kernel(stage)));
         for format in [Format::F32, Format::F64] {
             all.add(eigen::merge::vectors_kernel(DType::Real(format)));

@@ -27,6 +27,8 @@ pub(crate) struct Card {
     pub shared_bytes: usize,
     pub has_pools: bool,
     pub has_clusters: bool,
+    /// Whether a watchdog ends kernels that run for seconds, as on a card that drives a display.
+    pub has_time_limit: bool,
     /// The real card is a newer one than the fields above describe.
     pub imitated: bool,
     hertz: f64,
@@ -69,6 +71,7 @@ impl Card {
             shared_bytes: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
             has_pools: get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
             has_clusters: architecture >= 90 && get(Attribute::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0,
+            has_time_limit: get(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0,
             imitated: false,
             hertz: hertz(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
             double_slowdown: get(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?
@@ -97,6 +100,7 @@ impl Card {
             shared_bytes: self.shared_bytes.min(shared_kib << 10),
             has_pools: self.has_pools && has_pools,
             has_clusters: false,
+            has_time_limit: true,
             imitated: true,
             double_slowdown,
             ..self

@@ -6,7 +6,8 @@ use std::ptr::NonNull;
 use cudarc::driver::sys::CUstream;
 
 use super::card::Card;
-use super::driver::{Version, output};
+use super::driver::output;
+use super::faults::Faults;
 use super::library::{Function, Library, Objection, Package, function};
 use crate::backend::{Coefficient, ZERO};
 use crate::types::element::{DType, Format};
@@ -29,6 +30,9 @@ macro_rules! call {
     }};
 }
 pub(crate) use call;
+
+/// The status of the error for `CUBLAS_STATUS_NOT_SUPPORTED`.
+pub(crate) const NOT_SUPPORTED: &str = "status 15";
 
 pub(crate) fn check(call: &'static str, status: c_int) -> Result<()> {
     let out_of_memory = status == if call.starts_with("cublas") { 3 } else { 2 };
@@ -125,8 +129,7 @@ type Data = *mut u8;
 #[expect(clippy::type_complexity, reason = "these are the signatures of BLAS")]
 pub(crate) struct Cublas {
     pub library: Library,
-    /// NVIDIA's bug 6040940: a batched product reads out of bounds if a factor's batch stride is zero.
-    pub overreads_shared_factors: bool,
+    pub faults: Faults,
     create: function!(*mut Handle),
     set_stream: function!(Handle, CUstream),
     set_math_mode: function!(Handle, Int),
@@ -149,10 +152,9 @@ impl Cublas {
     pub fn find(card: &Card) -> Result<Self> {
         // SAFETY: the fields have the signatures of cublas_api.h, but for the types that pointers point to.
         PACKAGE.find(card, |library| unsafe {
-            let faulty = (Version(13, 1, 0)..Version(13, 6, 1)).contains(&library.version);
             Ok(Self {
                 library: *library,
-                overreads_shared_factors: faulty && card.architecture / 10 == 12 || card.imitated,
+                faults: Faults::of(card, library.version),
                 create: library.function("cublasCreate_v2")?,
                 set_stream: library.function("cublasSetStream_v2")?,
                 set_math_mode: library.function("cublasSetMathMode")?,

@@ -1,7 +1,9 @@
 //! Finds, among the installed versions of one of NVIDIA's libraries, the first that suits a card.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use super::card::Card;
 use super::driver::{Version, unavailable};
@@ -27,9 +29,20 @@ impl Package {
         self.files[usize::from(cfg!(windows))]
     }
 
-    /// Loads them one at a time. One that does not tell its version counts as too old.
+    /// Loads them one at a time: those on the library path, and then those of the active Python environment. One that does not tell
+    /// its version counts as too old.
     pub fn installed(&self) -> impl Iterator<Item = Library> {
-        let libraries = self.file_names().iter().filter_map(|file| Library::open(file));
+        let on_path = self.file_names().iter().filter_map(|file| Library::open(file));
+        let in_wheels =
+            self.file_names().iter().flat_map(|file| in_python_environment(file)).filter_map(|path| {
+                // NVRTC opens its second file by name alone, which finds one that is loaded already.
+                let builtins =
+                    glob(&path.with_file_name(""), "*nvrtc-builtins*").filter(|_| self.title == "NVRTC");
+                builtins
+                    .for_each(|builtins| _ = Library::open(builtins.to_string_lossy().into_owned().leak()));
+                Library::open(path.to_string_lossy().into_owned().leak())
+            });
+        let libraries = on_path.chain(in_wheels);
         libraries.map(|library| Library {
             version: (self.version)(&library).unwrap_or(library.version),
             ..library
@@ -59,9 +72,29 @@ impl Package {
         let Self { title, wheel, .. } = self;
         unavailable(format!(
             "{title} could not be loaded for {card}: {found}. Install the latest CUDA {cuda} or the {wheel}{suffix} \
-             wheel, and put its libraries on the library path"
+             wheel, in the active virtual or conda environment or on the library path"
         ))
     }
+}
+
+/// The copies of this `file` that pip or conda has installed in the active environment.
+fn in_python_environment(file: &str) -> impl Iterator<Item = PathBuf> {
+    let folders: &[&str] = match cfg!(windows) {
+        true => &["Lib/site-packages/nvidia/*/bin/**", "Library/bin", "bin"],
+        false => &["lib/python*/site-packages/nvidia/*/lib", "lib"],
+    };
+    let roots = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .filter(|root| !root.is_empty());
+    roots.flat_map(move |root| {
+        folders.iter().flat_map(move |folder| glob(root.as_ref(), &format!("{folder}/{file}")))
+    })
+}
+
+fn glob(folder: &Path, pattern: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let folder = glob::Pattern::escape(&folder.to_string_lossy());
+    glob::glob(&format!("{folder}/{pattern}")).into_iter().flatten().flatten()
 }
 
 #[derive(Clone, Copy)]
@@ -102,6 +135,15 @@ impl Library {
         Ok(Function { name, pointer: *pointer })
     }
 
+    /// The size and the time of the file that has the function with this `name`. Unlike a version number of two parts, those
+    /// change with each patch.
+    pub fn file_stamp(&self, name: &'static str) -> Option<(u64, SystemTime)> {
+        // SAFETY: the symbol is only taken as an address.
+        let address: Function<*const c_void> = unsafe { self.function(name) }.ok()?;
+        let metadata = std::fs::metadata(file_with(address.pointer)?).ok()?;
+        Some((metadata.len(), metadata.modified().ok()?))
+    }
+
     /// The version from a function like `cublasGetProperty`.
     ///
     /// # Safety
@@ -116,6 +158,36 @@ impl Library {
         }
         Ok(Version(parts[0], parts[1], parts[2]))
     }
+}
+
+/// The file of the library that is loaded at this `address`.
+#[cfg(unix)]
+fn file_with(address: *const c_void) -> Option<PathBuf> {
+    use std::os::unix::ffi::OsStrExt;
+    // SAFETY: the struct is plain pointers. If the call succeeds, its name is a C string that lasts as long as the library.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(address, &raw mut info) != 0 && !info.dli_fname.is_null();
+        is_found
+            .then(|| std::ffi::OsStr::from_bytes(std::ffi::CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    }
+}
+
+#[cfg(windows)]
+fn file_with(address: *const c_void) -> Option<PathBuf> {
+    const FROM_ADDRESS_WITHOUT_REFERENCE: u32 = 4 | 2;
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn GetModuleHandleExW(flags: u32, address: *const c_void, module: &mut *mut c_void) -> i32;
+        fn GetModuleFileNameW(module: *mut c_void, name: *mut u16, capacity: u32) -> u32;
+    }
+    let (mut module, mut name) = (std::ptr::null_mut(), vec![0; 1 << 15]);
+    // SAFETY: the first call only looks the address up, and the second writes within the capacity that it is told.
+    let len = unsafe {
+        (GetModuleHandleExW(FROM_ADDRESS_WITHOUT_REFERENCE, address, &mut module) != 0)
+            .then(|| GetModuleFileNameW(module, name.as_mut_ptr(), name.len() as u32))
+    };
+    Some(String::from_utf16_lossy(&name[..len? as usize]).into())
 }
 
 impl fmt::Display for Library {

@@ -5,6 +5,7 @@ pub(crate) mod context;
 pub(crate) mod cublas;
 pub(crate) mod cusolver;
 pub(crate) mod driver;
+pub(crate) mod faults;
 pub(crate) mod library;
 pub(crate) mod memory;
 pub(crate) mod pinned;

@@ -3,16 +3,11 @@
 //! Rotations from the right make the columns of `A V` orthogonal, and their lengths are then the singular values. `U` is
 //! the `Q` of those columns, the longest first. Dividing them by their lengths would leave it incomplete where the rank is short.
 
-use std::iter::zip;
-
-use super::vectors::{axpy, dot, make_reflector, real};
+use super::rotation::{PATIENCE, Rotation};
+use super::vectors::{axpy, dot, make_reflector, max_part, real, scaled_dot, scaled_squares};
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::Native;
 use crate::backend::{BANDWIDTH, MatMut};
-
-/// The sweeps that are given, first for short columns to keep their own digits, and then again to reach those of the
-/// norm. Fewer than ten are usual.
-const PATIENCE: usize = 20;
 
 pub(crate) fn svd<T: Native>(mut values: MatMut, mut a: MatMut, mut right: Option<MatMut>) {
     assert!(!a.is_conjugated() && right.iter().all(|right| !right.is_conjugated()));
@@ -21,25 +16,30 @@ pub(crate) fn svd<T: Native>(mut values: MatMut, mut a: MatMut, mut right: Optio
     let mut columns = vec![T::default(); n * height];
     for member in (0..a.batch_size()).map(|member| member..member + 1) {
         let mut matrix = a.view_mut().members(member.clone()).stored::<T>();
-        for (j, column) in columns.chunks_mut(height).enumerate() {
+        let (mut has_converged, Lines { order, least, peak }) = (false, Lines::of(matrix.as_ref()));
+        for (column, &j) in columns.chunks_mut(height).zip(&order) {
             (0..height)
                 .for_each(|i| column[i] = if i < n { matrix[(i, j)] } else { real(f64::from(i == n + j)) });
         }
-        let mut has_converged = false;
         vectorized(
             #[inline(always)]
             || {
                 for sweep in 0..2 * PATIENCE {
-                    has_converged = !rotate_all(&mut columns, n, sweep < PATIENCE);
+                    has_converged = !rotate_all(
+                        &mut columns,
+                        n,
+                        if sweep < PATIENCE { least * T::DTYPE.epsilon() } else { peak },
+                    );
                     if has_converged {
                         break;
                     }
                 }
             },
         );
-        let measured = columns
-            .chunks_mut(height)
-            .map(|column| (dot(&column[..n], &column[..n]).to_complex64().re.sqrt(), column));
+        let measured = columns.chunks_mut(height).map(|column| {
+            let (squares, scale) = scaled_squares(&column[..n]);
+            (squares.sqrt() / scale, column)
+        });
         let mut sorted = smallvec::SmallVec::<[_; BANDWIDTH]>::from_iter(measured);
         sorted.sort_by(|a, b| b.0.total_cmp(&a.0));
         let mut lengths = values.view_mut().members(member.clone()).stored::<f64>();
@@ -54,31 +54,57 @@ pub(crate) fn svd<T: Native>(mut values: MatMut, mut a: MatMut, mut right: Optio
     }
 }
 
-/// One sweep over all pairs. Says whether any was not orthogonal already.
+/// What the sizes of a matrix's rows and columns say about it.
+struct Lines {
+    /// The columns, the largest first. If the rows are graded too, small values keep their digits only in this order.
+    order: [usize; BANDWIDTH],
+    /// The size that the least value would have if the matrix were a well-conditioned one with scaled rows and columns.
+    least: f64,
+    /// The size of the largest entry.
+    peak: f64,
+}
+
+impl Lines {
+    fn of<T: Native>(a: faer::MatRef<T>) -> Self {
+        let (n, mut of_rows, mut of_cols) = (a.nrows(), [0.0_f64; BANDWIDTH], [0.0_f64; BANDWIDTH]);
+        for (i, j) in (0..n).flat_map(|j| (0..n).map(move |i| (i, j))) {
+            (of_rows[i], of_cols[j]) =
+                (of_rows[i].max(max_part(a[(i, j)])), of_cols[j].max(max_part(a[(i, j)])));
+        }
+        let mut order = std::array::from_fn(|j| j);
+        order[..n].sort_by(|&j, &k| of_cols[k].total_cmp(&of_cols[j]));
+        let peak = of_cols[order[0]].max(T::DTYPE.least_normal());
+        let least = |sizes: &[f64]| sizes.iter().copied().filter(|&size| size > 0.0).fold(peak, f64::min);
+        Self { order, least: least(&of_rows[..n]) / peak * least(&of_cols[..n]), peak }
+    }
+}
+
+/// One sweep over all pairs. Says whether any was not orthogonal already. A column that is shorter than the `floor` need only
+/// be orthogonal to a roundoff of that.
 #[inline(always)]
-fn rotate_all<T: Native>(columns: &mut [T], n: usize, is_patient: bool) -> bool {
-    let (height, epsilon, mut has_rotated) = (columns.len() / n, T::DTYPE.epsilon(), false);
+fn rotate_all<T: Native>(columns: &mut [T], n: usize, floor: f64) -> bool {
+    let (height, tolerance, mut has_rotated) =
+        (columns.len() / n, (n as f64).sqrt() * T::DTYPE.epsilon(), false);
     for q in 1..n {
         let (earlier, later) = columns.split_at_mut(q * height);
         let ys = &mut later[..height];
         for xs in earlier.chunks_mut(height) {
-            let product = dot(&xs[..n], &ys[..n]).to_complex64();
-            let (of_x, of_y) =
-                (dot(&xs[..n], &xs[..n]).to_complex64().re, dot(&ys[..n], &ys[..n]).to_complex64().re);
-            let (size, shorter) = (product.norm_sqr().sqrt(), of_x.min(of_y).sqrt());
-            let (floor, standard) =
-                if is_patient { (epsilon * epsilon, shorter) } else { (epsilon, shorter.max(1.0)) };
-            if shorter <= floor || size <= (n as f64 * of_x.max(of_y)).sqrt() * epsilon * standard {
-                continue;
+            let (x, y) = (&xs[..n], &ys[..n]);
+            let ((of_x, x_scale), (of_y, y_scale)) = (scaled_squares(x), scaled_squares(y));
+            let product = match x_scale == 1.0 && y_scale == 1.0 {
+                true => dot(x, y).to_complex64(),
+                false => scaled_dot((x, x_scale), (y, y_scale)),
+            };
+            // In units of the product of the lengths, the Gram matrix has their two ratios on its diagonal.
+            let (x_length, y_length) = (of_x.sqrt(), of_y.sqrt());
+            let (unit, shorter) =
+                ((x_length * y_length).recip(), (x_length / x_scale).min(y_length / y_scale));
+            let size = (product * unit).norm_sqr().sqrt();
+            if shorter > 0.0 && size > tolerance * (floor / shorter).max(1.0) {
+                let gap = of_y * unit * (x_scale / y_scale) - of_x * unit * (y_scale / x_scale);
+                Rotation::new(gap, product * unit, size).apply(xs, ys);
+                has_rotated = true;
             }
-            let gap = of_y - of_x;
-            let tangent = 2.0 * size / (gap + (gap * gap + 4.0 * size * size).sqrt().copysign(gap));
-            let cosine = (1.0 + tangent * tangent).sqrt().recip();
-            let (sine, cosine) = (T::from_complex64(product * (cosine * tangent / size)), real(cosine));
-            zip(xs, &mut *ys).for_each(|(x, y)| {
-                (*x, *y) = (x.scaled(cosine) - sine.conj_if(true) * *y, y.scaled(cosine) + sine * *x)
-            });
-            has_rotated = true;
         }
     }
     has_rotated

@@ -3,7 +3,8 @@
 //!
 //! 1. Deflation. An entry with a negligible `z` is an eigenpair as it stands. Neighbours too close to tell apart are
 //!    rotated so that one takes all of their `z`. A *chain* of such rotations ends in one pole, and the vectors that it
-//!    sets aside have a closed form, so no rotation is ever applied.
+//!    sets aside have a closed form, so no rotation is ever applied. What is negligible is judged beside the entry's own
+//!    pole, not the largest, so that the small values of a graded matrix get their own vectors.
 //! 2. The other eigenvalues are the roots of the secular equation.
 //! 3. Gu and Eisenstat's `z`, for which those roots are exact, makes the vectors orthogonal however close the roots are.
 
@@ -61,9 +62,8 @@ impl Deflation {
     fn new(d: &[f64], z: impl Iterator<Item = f64>, rho: f64) -> Self {
         let mut order = Vec::from_iter(0..d.len());
         order.sort_by(|&i, &j| d[i].total_cmp(&d[j]));
-        let largest = d[order[0]].abs().max(d[order[d.len() - 1]].abs());
         // The floor keeps the squares of the secular equation within range.
-        let tolerance = (2.0 * f64::EPSILON * largest.max(rho)).max(2_f64.powi(-200));
+        let tolerance = |pole: f64| (2.0 * f64::EPSILON * pole.abs()).max(2_f64.powi(-200));
         let mut rows = Vec::from_iter(z.map(|z| Row { z, place: 0, chain: None }));
         let (mut poles, mut lengths, mut deflated) = (
             Vec::<f64>::with_capacity(d.len()),
@@ -73,23 +73,27 @@ impl Deflation {
         for (place, row) in order.into_iter().enumerate() {
             let (d, z) = (d[row], rows[row].z);
             rows[row].place = place;
-            if rho * z.abs() <= tolerance {
+            if rho * z.abs() <= tolerance(d) {
                 deflated.push(Column::Deflated { value: d, row, own: 1.0, multiple: 0.0 });
                 continue;
             }
             match poles.last_mut().zip(lengths.last_mut()) {
                 Some((pole, length))
-                    if (d - *pole) * *length * z.abs() <= tolerance * (length.powi(2) + z * z) =>
+                    if (d - *pole) * *length * z.abs()
+                        <= tolerance(d).min(tolerance(*pole)) * (length.powi(2) + z * z) =>
                 {
                     let joined = length.hypot(z);
-                    let moved = (d - *pole) * (z / joined).powi(2);
+                    // Each of the two moves by the lesser share of their distance, so neither is lost to cancellation.
+                    let moved = (d - *pole) * (length.min(z.abs()) / joined).powi(2);
+                    let (lower, upper) = (*pole + moved, d - moved);
+                    let (kept, value) = if z.abs() < *length { (lower, upper) } else { (upper, lower) };
                     deflated.push(Column::Deflated {
-                        value: d - moved,
+                        value,
                         row,
                         own: -*length / joined,
                         multiple: z / joined / *length,
                     });
-                    (*pole, *length) = (*pole + moved, joined);
+                    (*pole, *length) = (kept, joined);
                 }
                 _ => {
                     poles.push(d);
@@ -173,21 +177,17 @@ impl Solved<'_> {
     }
 }
 
-pub(crate) fn merge<T: Native>(Merge { half, couplings, known, merged, vectors, first }: Merge) {
+pub(crate) fn merge<T: Native>(Merge { half, tears, known, merged, vectors, first }: Merge) {
     let n = known.rows();
     if n > 2 * half {
         let at = n.div_ceil(2 * half) / 2 * 2 * half;
         let before = at.saturating_sub(first).min(vectors.cols());
-        let (couplings, known, merged, vectors) = (
-            couplings.split_rows(at),
-            known.split_rows(at),
-            merged.split_rows(at),
-            vectors.split_cols(before),
-        );
+        let (tears, known, merged, vectors) =
+            (tears.split_rows(at), known.split_rows(at), merged.split_rows(at), vectors.split_cols(before));
         let upper = || {
             merge::<T>(Merge {
                 half,
-                couplings: couplings.0,
+                tears: tears.0,
                 known: known.0,
                 merged: merged.0,
                 vectors: vectors.0,
@@ -197,7 +197,7 @@ pub(crate) fn merge<T: Native>(Merge { half, couplings, known, merged, vectors, 
         let lower = || {
             merge::<T>(Merge {
                 half,
-                couplings: couplings.1,
+                tears: tears.1,
                 known: known.1,
                 merged: merged.1,
                 vectors: vectors.1,
@@ -209,14 +209,14 @@ pub(crate) fn merge<T: Native>(Merge { half, couplings, known, merged, vectors, 
     }
     let [d, first_row, last_row] = [0, 1, 2]
         .map(|k| known.stored::<f64>().col(k).try_as_col_major().expect("it is column-major").as_slice());
-    let (left, coupling) = if half < n { (half, couplings.stored::<f64>()[(half - 1, 0)]) } else { (n, 0.0) };
-    let z = last_row[..left]
-        .iter()
-        .copied()
-        .chain(first_row[left..].iter().map(|entry| entry * coupling.signum()));
-    let Deflation { rows, poles, lengths, deflated: mut columns } = Deflation::new(d, z, coupling.abs());
+    let left = half.min(n);
+    let [rho, upper, lower] =
+        [0, 1, 2].map(|k| if half < n { tears.stored::<f64>()[(half - 1, k)] } else { 0.0 });
+    let z = (last_row[..left].iter().map(|entry| entry * upper))
+        .chain(first_row[left..].iter().map(|entry| entry * lower));
+    let Deflation { rows, poles, lengths, deflated: mut columns } = Deflation::new(d, z, rho);
 
-    let roots = in_parallel(poles.len(), |j| root(&poles, &lengths, coupling.abs(), j));
+    let roots = in_parallel(poles.len(), |j| root(&poles, &lengths, rho, j));
     // Each root is paired with a pole beside it, so no factor is above one.
     let weights = in_parallel(poles.len(), |j| {
         let product = |roots: &[Root], others: &[f64]| {

@@ -1,9 +1,11 @@
 //! The kernels of the Hermitian eigensolver and the SVD.
 
+pub(crate) mod bisection;
 pub(crate) mod chase;
 pub(crate) mod diamonds;
 pub(crate) mod jacobi;
 pub(crate) mod merge;
+mod rotation;
 mod secular;
 pub(crate) mod small;
 mod vectors;

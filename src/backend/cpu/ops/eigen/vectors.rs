@@ -1,4 +1,4 @@
-//! Arithmetic on short vectors, from a matrix whose largest entry is about one.
+//! Arithmetic on short vectors, whose squares may underflow but do not overflow.
 
 use std::iter::zip;
 
@@ -41,25 +41,45 @@ pub(super) fn real<T: Native>(value: f64) -> T {
     T::from_complex64(value.into())
 }
 
-/// A sum of squares below this may have lost digits to underflow, and its root is far below rounding.
-pub(super) fn negligible_squares<T: Native>() -> f64 {
+/// The larger part of `x`, which is within √2 of its modulus.
+#[inline(always)]
+pub(super) fn max_part<T: Native>(x: T) -> f64 {
+    let Complex64 { re, im } = x.to_complex64();
+    if T::DTYPE.is_complex() { re.abs().max(im.abs()) } else { re.abs() }
+}
+
+/// A sum of squares below this may have lost digits to underflow. Dividing its terms' entries by it brings them all into range.
+pub(super) fn least_safe_squares<T: Native>() -> f64 {
     2_f64.powi(if T::DTYPE.format() == Some(Format::F32) { -100 } else { -900 })
+}
+
+/// `xᴴ y`, after each vector has been multiplied by its scale.
+pub(super) fn scaled_dot<T: Native>((x, of_x): (&[T], f64), (y, of_y): (&[T], f64)) -> Complex64 {
+    zip(x, y).map(|(x, y)| (x.to_complex64() * of_x).conj() * (y.to_complex64() * of_y)).sum()
+}
+
+/// `‖scale · x‖²` and that scale, which is one unless the squares would underflow.
+#[inline(always)]
+pub(super) fn scaled_squares<T: Native>(x: &[T]) -> (f64, f64) {
+    let (squares, least) = (dot(x, x).to_complex64().re, least_safe_squares::<T>());
+    if squares >= least {
+        return (squares, 1.0);
+    }
+    (scaled_dot((x, least.recip()), (x, least.recip())).re, least.recip())
 }
 
 /// Overwrites `x` with `v`, whose first entry is one. Returns `τ` and `β` such that `(I − τ v vᴴ)ᴴ x = (β, 0, …)`.
 #[inline(always)]
 pub(super) fn make_reflector<T: Native>(x: &mut [T]) -> (T, f64) {
+    let (squares, scale) = scaled_squares(x);
     let (alpha, tail) = (std::mem::replace(&mut x[0], T::one()).to_complex64(), &mut x[1..]);
-    let of_tail = dot(tail, tail).to_complex64().re;
-    let squares = alpha.norm_sqr() + of_tail;
-    if squares < negligible_squares::<T>() || of_tail == 0.0 && alpha.im == 0.0 {
-        tail.fill(T::default());
+    if alpha.im == 0.0 && tail.iter().all(|&entry| entry == T::default()) {
         return (T::default(), alpha.re);
     }
-    let beta = -squares.sqrt().copysign(alpha.re);
-    let factor = T::from_complex64(Complex64::inv(&(alpha - beta)));
-    tail.iter_mut().for_each(|entry| *entry *= factor);
-    (T::from_complex64((beta - alpha) / beta), beta)
+    let (alpha, beta) = (alpha * scale, -squares.sqrt().copysign(alpha.re));
+    let (factor, up) = (T::from_complex64(Complex64::inv(&(alpha - beta))), real(scale));
+    tail.iter_mut().for_each(|entry| *entry = entry.scaled(up) * factor);
+    (T::from_complex64((beta - alpha) / beta), beta / scale)
 }
 
 /// Turns `p = τ A v` into the `w` for which `Hᴴ A H = A − v wᴴ − w vᴴ`, where `H = I − τ v vᴴ`.

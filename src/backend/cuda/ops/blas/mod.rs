@@ -2,20 +2,25 @@
 //!
 //! A row-major result is computed as its own transpose, so neither layout needs a copy.
 
+mod guards;
 pub(crate) mod hemv;
 pub(crate) mod pairwise;
 pub(crate) mod small_gemm;
 pub(crate) mod trsm;
 pub(crate) mod trsv;
 
+use num_complex::Complex64;
+
 use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::runtime::cublas::{
-    COMPUTE_32F, DataType, Diag, Fill, GEMM_DEFAULT, Operation, Scalar, Side, call, int,
+    COMPUTE_32F, DataType, Diag, Fill, GEMM_DEFAULT, NOT_SUPPORTED, Operation, Scalar, Side, call, int,
 };
+use crate::backend::cuda::runtime::faults::LONGEST_SAFE_VECTOR;
 use crate::backend::{
     Coefficient, Mask, MatMut, MatRef, ONE, RankUpdate, Symmetry, Triangular, Workspace, ZERO,
 };
-use crate::{Result, Triangle, UnitDiag};
+use crate::types::element::HasDType;
+use crate::{Error, Result, Triangle, UnitDiag};
 
 /// A matrix as `op(stored)`, where `stored` is column-major.
 struct Stored {
@@ -23,7 +28,9 @@ struct Stored {
     leading: i32,
     batch_stride: i64,
     op: Operation,
-    /// cuBLAS cannot conjugate without transposing, so that one case is copied.
+    /// Whether the members of the batch lie within each other's span.
+    overlaps: bool,
+    /// cuBLAS cannot conjugate without transposing, so that case is copied.
     _copy: Option<Workspace>,
 }
 
@@ -40,6 +47,8 @@ impl Stored {
             leading: int(leading)?,
             batch_stride: a.batch_stride() as i64,
             op,
+            overlaps: a.batch_stride().unsigned_abs()
+                < leading * if op == Operation::N { a.cols() } else { a.rows() },
             _copy: None,
         })
     }
@@ -48,6 +57,15 @@ impl Stored {
         let copy = a.distinct_members().to_column_major()?;
         let stored = Self::new(copy.view().repeated(a.batch_size()))?;
         Ok(Self { _copy: Some(copy), ..stored })
+    }
+
+    /// The address of the entry at `(row, col)` of a `member`, whose elements have this `size`.
+    fn at(&self, [member, row, col]: [i32; 3], size: usize) -> *mut u8 {
+        let (along, across) = if self.op == Operation::N { (row, col) } else { (col, row) };
+        let entries = i64::from(member) * self.batch_stride
+            + i64::from(across) * i64::from(self.leading)
+            + i64::from(along);
+        self.start.wrapping_offset(entries as isize * size as isize)
     }
 
     /// The stored triangle, given the one that the matrix presents.
@@ -81,25 +99,51 @@ pub(crate) fn gemm(
         return gemm(gpu, c.conj(), alpha.conj(), a.conj(), b.conj(), beta.conj());
     }
     let (c, a, b) = if c.is_column_major() { (c, a, b) } else { (c.t(), b.t(), a.t()) };
-    let dtype = c.dtype();
     assert!((a.rows(), a.cols(), b.cols()) == (c.rows(), b.rows(), c.cols()) && a.dtype() == b.dtype());
     if pairwise::is_long(c.view(), a.cols()) {
         return pairwise::gemm(gpu, c, alpha, a, b, beta);
     }
-    let ((m, n, ldc), k, factors) = (sizes(&c)?, int(a.cols())?, a.dtype());
-    let (a, b, alpha, beta) =
-        (Stored::new(a)?, Stored::new(b)?, Scalar::new(dtype, alpha), Scalar::new(dtype, beta));
-    let (batch_size, stride_c) = (int(c.batch_size())?, c.batch_stride() as i64);
-    let (lda, stride_a, ldb, stride_b) = (a.leading, a.batch_stride, b.leading, b.batch_stride);
+    let faults = gpu.cublas()?.faults;
+    if [c.view(), a, b].into_iter().any(|matrix| guards::has_long_lines(faults, matrix)) {
+        return guards::with_short_lines(gpu, c, alpha, a, b, beta);
+    }
+    let (mut c, may_be_refused) = (c, faults.refused_vectors && a.rows().min(b.cols()) == 1);
+    // An imitated card plays the refusal.
+    if !(may_be_refused && gpu.card.imitated) {
+        match call_gemm(gpu, c.view_mut(), alpha, a, b, beta) {
+            Err(Error::Cuda { status, .. }) if may_be_refused && status == NOT_SUPPORTED => {}
+            outcome => return outcome,
+        }
+    }
+    guards::with_vector_twice(gpu, c, alpha, a, b, beta)
+}
+
+/// `c` is column-major.
+fn call_gemm(
+    gpu: &Gpu,
+    c: MatMut,
+    alpha: Coefficient,
+    a: MatRef,
+    b: MatRef,
+    beta: Coefficient,
+) -> Result<()> {
+    let ((m, n, ldc), k, factors, dtype) = (sizes(&c)?, int(a.cols())?, a.dtype(), c.dtype());
+    let (batch_size, alpha, beta) =
+        (int(c.batch_size())?, Scalar::new(dtype, alpha), Scalar::new(dtype, beta));
+    let [a, b, c] = [Stored::new(a)?, Stored::new(b)?, Stored::new(c.view())?];
+    let (op_a, lda, stride_a, op_b, ldb, stride_b, stride_c) =
+        (a.op, a.leading, a.batch_stride, b.op, b.leading, b.batch_stride, c.batch_stride);
     gpu.with_cublas(factors, |cublas, handle| {
-        let one_by_one = cublas.overreads_shared_factors && (stride_a == 0 || stride_b == 0);
-        let (calls, count) = if one_by_one { (batch_size, 1) } else { (1, batch_size) };
-        (0..i64::from(calls)).try_for_each(|member| {
-            let skip = |start: *mut u8, stride: i64, size: usize| start.wrapping_offset((member * stride) as isize * size as isize);
-            let (op_a, op_b) = (a.op, b.op);
-            let [a, b] = [&a, &b].map(|factor| skip(factor.start, factor.batch_stride, factors.size()));
-            let c = skip(c.start(), stride_c, dtype.size());
-            // SAFETY: the sizes and types describe the three views, of which `c` is ours to write.
+        let count = if cublas.faults.overlapping_batches && (a.overlaps || b.overlaps) { 1 } else { batch_size };
+        let longest = if cublas.faults.long_vectors && m.min(n) == 1 { LONGEST_SAFE_VECTOR as i32 } else { i32::MAX };
+        let starts = |len: i32, step: i32| (0..len).step_by(step as usize);
+        let places = starts(m, longest).flat_map(|row| starts(n, longest).map(move |col| (row, col)));
+        let mut pieces = places.flat_map(|(row, col)| starts(batch_size, count).map(move |member| (member, row, col)));
+        pieces.try_for_each(|(member, row, col)| {
+            let (m, n) = (longest.min(m - row), longest.min(n - col));
+            let (a, b) = (a.at([member, row, 0], factors.size()), b.at([member, 0, col], factors.size()));
+            let c = c.at([member, row, col], dtype.size());
+            // SAFETY: the sizes and types describe parts of the three views, of which `c` is ours to write.
             unsafe {
                 if factors != dtype {
                     let (low, high) = (DataType::from(factors), DataType::from(dtype));
@@ -121,9 +165,11 @@ pub(crate) fn gemm(
 }
 
 pub(crate) fn rank_update(gpu: &Gpu, c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {
-    if c.batch_size() > 1 || pairwise::is_long(c.view(), update.x.cols()) {
-        // Both cases need a batch of small results, and cuBLAS has no batched rank update. So the other
-        // triangle is made and dropped.
+    let faults = gpu.cublas()?.faults;
+    let is_guarded =
+        [c.view(), update.x].into_iter().chain(update.y).any(|matrix| guards::has_long_lines(faults, matrix));
+    if c.batch_size() > 1 || pairwise::is_long(c.view(), update.x.cols()) || is_guarded {
+        // These cases need what only `gemm` has: batches, or its guards. So the other triangle is made and dropped.
         let mut sum = c.workspace(c.rows(), c.cols())?;
         for ((alpha, a, b), kept) in update.products().zip([ZERO, ONE]) {
             gemm(gpu, sum.view_mut(), alpha, a, b, kept)?;
@@ -173,8 +219,11 @@ pub(crate) fn rank_update(gpu: &Gpu, c: MatMut, update: RankUpdate, beta: Coeffi
 }
 
 pub(crate) fn trmm(gpu: &Gpu, b: MatMut, alpha: Coefficient, a: Triangular) -> Result<()> {
-    if b.batch_size() > 1 {
-        // cuBLAS has no batched form, and members are small: the zeros are written out.
+    let faults = gpu.cublas()?.faults;
+    let is_guarded = faults.ztrmm_of_one_row && b.dtype() == Complex64::DTYPE && b.cols() == 1
+        || [b.view(), a.matrix].into_iter().any(|matrix| guards::has_long_lines(faults, matrix));
+    if b.batch_size() > 1 || is_guarded {
+        // Only `gemm` has batches and guards. The triangle is small, so its zeros are written out.
         let (a, old) = (a.matrix.read_only_copy(a.mask(), b.view())?, b.zero_filled(Mask::ALL, &b)?);
         return gemm(gpu, b, alpha, a.view(), old.view(), ZERO);
     }

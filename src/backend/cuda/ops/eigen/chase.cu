@@ -19,7 +19,8 @@ struct Chase {
     Matrix<T> a, left, right;  // the band, and where the reflectors go if they are kept
     Matrix<double> diagonals;
     u64 steps, steps_each;  // of the first sweep, and of those, the ones that a block takes
-    T* windows;      // null if a block takes one step, and keeps its window in shared memory
+    u64 first_sweep, end_sweep;  // those of this launch
+    T* windows;      // null if each stays in shared memory from the first sweep to the last
     u64* mailboxes;  // zeros at first
 };
 
@@ -77,10 +78,12 @@ void chase_step(const Chase<T>& job, i64 member, int sweep, int step, T (*window
     if (part == 0) shared.y[i] = y, shared.column[i] = window[i][lead] - y;
     __syncthreads();
 
-    // Every warp makes a reflector for itself, which is sooner done than told. Each lane brings one entry.
+    // Every warp makes a reflector for itself, since recomputing it is faster than broadcasting it. Each lane brings one entry.
     auto make_reflector = [&](T entry, T* vector, const Matrix<T>& kept, bool goes_on) {
-        const auto reflection = ScaledReflection<T>::of(from_lane(entry, 0), warp_sum(lane > 0 ? squared(entry) : 0));
-        const T own = vector[lane] = lane > 0 ? entry * reflection.factor : number<T>(1), stored = lane > 0 ? own : reflection.tau;
+        const auto reflection = ScaledReflection<T>::of(from_lane(entry, 0), [&](Real<T> scale) {
+            return warp_sum(lane > 0 ? squared(entry * scale) : 0);
+        });
+        const T own = vector[lane] = lane > 0 ? reflection.entry(entry) : number<T>(1), stored = lane > 0 ? own : reflection.tau;
         if (warp == 0 && goes_on && top + B < n) mailbox[1].reflector[lane].send(stored, sweep + 1);
         if (warp == 1 && kept.start && top + lane < n) kept.member(member).set(step * B + lane, n - 1 - sweep, stored);
         __syncwarp();
@@ -144,12 +147,20 @@ __global__ __launch_bounds__(TEAM, sizeof(T) > 8 ? 2 : 4) void chase_bulges(cons
     const int n = job.a.rows, blocks = (job.steps + job.steps_each - 1) / job.steps_each;
     const int member = blockIdx.x / blocks, first = blockIdx.x % blocks * job.steps_each, end = first + job.steps_each;
     using Window = T(*)[WINDOW_STRIDE];
-    for (int sweep = 0; sweep + 1 + first * B < n; ++sweep) {
-        if (!job.windows) {
-            chase_step<HERMITIAN>(job, member, sweep, first, reinterpret_cast<Window>(dynamic_shared<T>()), shared);
+    auto kept = [&](int step) { return reinterpret_cast<Window>(job.windows) + (member * job.steps + step) * B; };
+    // A block that takes one step works on its window in shared memory, and parks it between launches.
+    const Window own = reinterpret_cast<Window>(dynamic_shared<T>());
+    auto move = [&](Window to, Window from) {
+        for (int place = threadIdx.x; place < B * WINDOW_STRIDE; place += TEAM) (&to[0][0])[place] = (&from[0][0])[place];
+        __syncthreads();
+    };
+    if (job.steps_each == 1 && job.first_sweep > 0) move(own, kept(first));
+    for (int sweep = job.first_sweep; sweep < int(job.end_sweep) && sweep + 1 + first * B < n; ++sweep) {
+        if (job.steps_each == 1) {
+            chase_step<HERMITIAN>(job, member, sweep, first, own, shared);
             continue;
         }
-        for (int step = first; step < end && sweep + 1 + step * B < n; ++step)
-            chase_step<HERMITIAN>(job, member, sweep, step, reinterpret_cast<Window>(job.windows) + (member * job.steps + step) * B, shared);
+        for (int step = first; step < end && sweep + 1 + step * B < n; ++step) chase_step<HERMITIAN>(job, member, sweep, step, kept(step), shared);
     }
+    if (job.steps_each == 1 && job.windows) move(kept(first), own);
 }

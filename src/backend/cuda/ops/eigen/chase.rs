@@ -9,6 +9,7 @@ use crate::backend::cuda::ops::fill::filled;
 use crate::backend::cuda::ops::matrix::DeviceMatrix;
 use crate::backend::cuda::ops::source::source;
 use crate::backend::{BANDWIDTH, Buffer, Bulges, MatMut, MatRef};
+use crate::tuning::gpu::WATCHED_CHASE_STEPS;
 use crate::types::element::{DType, HasDType};
 
 /// `TEAM` in chase.cu.
@@ -27,6 +28,8 @@ mirror! {
         diagonals: DeviceMatrix,
         steps: usize,
         steps_each: usize,
+        first_sweep: usize,
+        end_sweep: usize,
         windows: *mut u8,
         mailboxes: *mut u8,
     }
@@ -37,7 +40,8 @@ pub(crate) fn kernel(dtype: DType, is_hermitian: bool) -> Kernel<Chase> {
 }
 
 /// The blocks of a member wait for each other, so a launch takes only as many members as the card holds at once. If it
-/// cannot hold even one, each block takes several steps, and their windows stay in global memory.
+/// cannot hold even one, each block takes several steps, and their windows stay in global memory. Under a watchdog,
+/// a launch takes only a range of the sweeps.
 pub(crate) fn chase(gpu: &Gpu, diagonals: MatMut, a: MatMut, bulges: Bulges) -> Result<()> {
     let (n, dtype, batch_size, is_hermitian) =
         (a.rows(), a.dtype(), a.batch_size(), matches!(bulges, Bulges::Hermitian { .. }));
@@ -53,8 +57,10 @@ pub(crate) fn chase(gpu: &Gpu, diagonals: MatMut, a: MatMut, bulges: Bulges) -> 
     let steps_each = steps.div_ceil(resident);
     let blocks_each = steps.div_ceil(steps_each);
     let together = batch_size.div_ceil(batch_size.div_ceil(resident / blocks_each));
+    let sweeps = if gpu.card.has_time_limit { (WATCHED_CHASE_STEPS / steps_each).max(1) } else { n };
+    let keeps_windows = steps_each > 1 || sweeps < n - 1;
     let windows =
-        Buffer::new(gpu.backend(), if steps_each > 1 { together * steps * window_bytes } else { 0 })?;
+        Buffer::new(gpu.backend(), if keeps_windows { together * steps * window_bytes } else { 0 })?;
 
     (0..batch_size).step_by(together).try_for_each(|first| {
         let members = first..batch_size.min(first + together);
@@ -62,23 +68,22 @@ pub(crate) fn chase(gpu: &Gpu, diagonals: MatMut, a: MatMut, bulges: Bulges) -> 
         let part = |all: Option<MatRef>| {
             all.map_or(DeviceMatrix::NONE, |all| (&all.members(members.clone())).into())
         };
-        let job = Chase {
+        let job = |first_sweep: usize| Chase {
             a: part(Some(a.view())),
             left: part(left),
             right: part(right),
             diagonals: part(Some(diagonals.view())),
             steps,
             steps_each,
-            windows: if steps_each > 1 { windows.start() } else { std::ptr::null_mut() },
+            first_sweep,
+            end_sweep: n.min(first_sweep + sweeps),
+            windows: if keeps_windows { windows.start() } else { std::ptr::null_mut() },
             mailboxes: mailboxes.start(),
         };
+        let grid = Grid { blocks: members.len() * blocks_each, ..grid };
         // SAFETY: each step of each member has a window and a mailbox, and sends only to steps that there are.
-        unsafe {
-            gpu.launch(
-                kernel(dtype, is_hermitian),
-                Grid { blocks: members.len() * blocks_each, ..grid },
-                &job,
-            )
-        }
+        (0..n - 1)
+            .step_by(sweeps)
+            .try_for_each(|first| unsafe { gpu.launch(kernel(dtype, is_hermitian), grid, &job(first)) })
     })
 }

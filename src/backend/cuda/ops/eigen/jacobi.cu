@@ -1,29 +1,39 @@
 // The SVD of small square matrices, by one-sided Jacobi rotations. cpu/ops/eigen/jacobi.rs explains the method.
+#include "eigen/rotation.cuh"
 #include "eigen/team.cuh"
 
-// Makes two columns orthogonal, and rotates those of V alike. Says whether they were not orthogonal already.
+// Makes two columns orthogonal, and rotates those of V alike. Says whether they were not orthogonal already. A column that is
+// shorter than the `floor` need only be orthogonal to a roundoff of that.
 template <class T>
-bool rotate(const Team<T>& team, int p, int q, bool is_patient, bool with_vectors) {
+bool rotate(const Team<T>& team, int p, int q, Real<T> floor, bool with_vectors) {
     using R = Real<T>;
-    constexpr R EPSILON = sizeof(R) == 4 ? 0x1p-23 : 0x1p-52;
+    constexpr R LEAST = LEAST_SAFE_SQUARES<R>;
     const int n = team.n;
-    R of_p = 0, of_q = 0;
-    T product{};
-    for (int i = 0; i < n; ++i) {
-        const T x = team.column(p)[i], y = team.column(q)[i];
-        of_p += squared(x), of_q += squared(y), product = plus_product(product, conj(x), y);
+    R of_p, of_q, p_unit = 1, q_unit = 1, stretch = 1, shrink = 1;
+    T product;
+    auto measure = [&](R p_scale, R q_scale) {
+        of_p = of_q = 0, product = T{};
+        for (int i = 0; i < n; ++i) {
+            const T x = team.column(p)[i] * p_scale, y = team.column(q)[i] * q_scale;
+            of_p += squared(x), of_q += squared(y), product = plus_product(product, conj(x), y);
+        }
+    };
+    measure(1, 1);
+    if (fmin(of_p, of_q) < LEAST) {
+        p_unit = of_p < LEAST ? LEAST : 1, q_unit = of_q < LEAST ? LEAST : 1, stretch = q_unit / p_unit, shrink = p_unit / q_unit;
+        measure(1 / p_unit, 1 / q_unit);
+        if (fmin(of_p, of_q) == 0) return false;
     }
-    const R size = modulus(product), shorter = sqrt(fmin(of_p, of_q)), floor = is_patient ? EPSILON * EPSILON : EPSILON;
-    if (shorter <= floor || size <= sqrt(n * fmax(of_p, of_q)) * EPSILON * (is_patient ? shorter : fmax(shorter, R(1)))) return false;
 
-    const R gap = of_q - of_p, tangent = 2 * size / (gap + copysign(hypot(gap, 2 * size), gap)), cosine = rsqrt(1 + tangent * tangent);
-    const T sine = product / size * (cosine * tangent);
+    // In units of the product of the lengths, the Gram matrix has their two ratios on its diagonal.
+    const R over_p = rsqrt(of_p), over_q = rsqrt(of_q), unit = over_p * over_q, size = modulus(product * unit);
+    const R shorter = fmin(of_p * over_p * p_unit, of_q * over_q * q_unit), tolerance = sqrt(R(n)) * EPSILON<R>;
+    if (size <= tolerance || size * shorter <= tolerance * floor) return false;
+
+    const auto rotation = Rotation<T>::of(of_q * unit * stretch - of_p * unit * shrink, product * unit, size);
     for (int first = 0; first < (with_vectors ? 2 * n : n); first += n) {
         T *xs = team.column(first + p), *ys = team.column(first + q);
-        for (int i = 0; i < n; ++i) {
-            const T x = xs[i], y = ys[i];
-            xs[i] = x * cosine - conj(sine) * y, ys[i] = y * cosine + sine * x;
-        }
+        for (int i = 0; i < n; ++i) rotation.apply(xs[i], ys[i]);
     }
     return true;
 }
@@ -31,7 +41,6 @@ bool rotate(const Team<T>& team, int p, int q, bool is_patient, bool with_vector
 template <class T>
 __global__ __launch_bounds__(WARP) void small_svd(const SmallBatch<T> job) {
     using R = Real<T>;
-    constexpr int PATIENCE = 20;
     const u64 member = job.member();
     if (member >= job.batch_size) return;
     const Team<T> team(job);
@@ -45,27 +54,44 @@ __global__ __launch_bounds__(WARP) void small_svd(const SmallBatch<T> job) {
         for (int j = 0; j < n; ++j) team.column(j)[i] = a.get(i, j), team.column(n + j)[i] = number<T>(i == j);
     });
 
-    // The columns meet as in a tournament, so the pairs of a round can be rotated at once.
-    const int rounds = n - 1 | 1;
+    // If the matrix were a well-conditioned one with scaled rows and columns, its least value would be about `least`.
+    R peak = 0, least_row = infinity<R>(), least_col = least_row;
+    team.share(0, n, [&](int i) {
+        const R of_row = team.peak(team.column(0) + i, n | 1), of_col = team.peak(team.column(i), 1);
+        peak = fmax(peak, of_row);
+        if (of_row > 0) least_row = fmin(least_row, of_row);
+        if (of_col > 0) least_col = fmin(least_col, of_col);
+        lengths[i] = of_col;
+    });
+    peak = team.across(peak, greater<R>);
+    const R least = team.across(least_row, lesser<R>) / peak * team.across(least_col, lesser<R>);
+
+    // If rows and columns are both graded, small values keep their digits only if the largest columns go first.
+    const bool is_graded = least < peak / 256;
+    if (is_graded)
+        team.share(0, n, [&](int j) {
+            const int rank = team.descending_rank(lengths, j);
+            for (int i = 0; i < n; ++i) team.column(rank)[i] = a.get(i, j), team.column(n + rank)[i] = number<T>(i == j);
+        });
+    const Pairing pairing{n, is_graded};
     bool has_rotated = true;
-    for (int sweep = 0; has_rotated && sweep < 2 * PATIENCE; ++sweep) {
+    for (int sweep = 0; has_rotated && sweep < 2 * JACOBI_PATIENCE; ++sweep) {
         has_rotated = false;
-        for (int round = 0; round < rounds; ++round)
-            team.share(0, (n + 1) / 2, [&](int k) {
-                const int p = k == 0 ? rounds : (round + k) % rounds, q = (round + rounds - k) % rounds;
-                if (p < n) has_rotated |= rotate(team, p, q, sweep < PATIENCE, job.with_vectors);
+        for (int round = 0; round < pairing.rounds(); ++round)
+            team.share(0, pairing.pairs(), [&](int k) {
+                const auto [p, q] = pairing.pair(round, k);
+                if (p < n) has_rotated |= rotate(team, p, q, sweep < JACOBI_PATIENCE ? least * EPSILON<R> : peak, job.with_vectors);
             });
         has_rotated = __any_sync(team.lanes, has_rotated);
     }
 
     team.share(0, n, [&](int j) {
-        R squares = 0;
-        for (int i = 0; i < n; ++i) squares += squared(team.column(j)[i]);
-        lengths[j] = sqrt(fmax(squares, R(0)));
+        constexpr R LEAST = LEAST_SAFE_SQUARES<R>;
+        const R squares = fmax(team.squares(team.column(j), 0, 1), R(0));
+        lengths[j] = squares < LEAST ? sqrt(fmax(team.squares(team.column(j), 0, 1 / LEAST), R(0))) * LEAST : sqrt(squares);
     });
     team.share(0, n, [&](int j) {
-        int rank = 0;
-        for (int k = 0; k < n; ++k) rank += lengths[k] > lengths[j] || (lengths[k] == lengths[j] && k < j);
+        const int rank = team.descending_rank(lengths, j);
         order[rank] = j;
         job.values.member(member).set(rank, 0, has_rotated ? not_a_number<double>() : lengths[j]);
     });

@@ -5,7 +5,7 @@ constexpr double EPSILON = 0x1p-52;
 constexpr int NONE = -1;
 
 struct Merge {
-    Matrix<double> couplings, known, merged, scratch;
+    Matrix<double> tears, known, merged, scratch;
     u64 half, batch_size;
 };
 
@@ -26,7 +26,7 @@ i64 sort_key(double value) {
 struct Pair {
     int size, left;
     i64 start;
-    double coupling;
+    double rho, upper_weight, lower_weight;  // of the tear
     const double *values, *first_row, *last_row;
     // By row:
     i64* places;  // in the sorted order
@@ -44,14 +44,13 @@ struct Pair {
     Pair(const Merge& job, i64 member, i64 row) {
         start = row - row % (2 * job.half);
         size = lesser<i64>(2 * job.half, job.known.rows - start), left = lesser<i64>(job.half, size);
-        coupling = left < size ? job.couplings.member(member).get(start + left - 1, 0) : 0;
+        auto tear = [&](int k) { return left < size ? job.tears.member(member).get(start + left - 1, k) : 0; };
+        rho = tear(0), upper_weight = tear(1), lower_weight = tear(2);
         values = job.known.member(member).start + start, first_row = values + job.known.col_stride, last_row = first_row + job.known.col_stride;
         double* next = job.scratch.member(member).start + start;
         auto take = [&](auto*&... arrays) { ((arrays = reinterpret_cast<decltype(+arrays)>(next), next += job.scratch.col_stride), ...); };
         take(places, sorted_d, sorted_z, chains, poles, lengths, weights, eigenvalues, offsets, own_entries, anchors, ranks, roots);
     }
-
-    double rho() const { return fabs(coupling); }
 
     // d − λ, to full relative accuracy.
     double gap(double pole, int root) const { return (pole - poles[anchors[root]]) - offsets[root]; }
@@ -73,13 +72,12 @@ __global__ __launch_bounds__(THREADS) void deflate(const Merge job) {
         }
         const int place = pair.places[i] = i + low - pair.left;
         pair.sorted_d[place] = pair.values[i];
-        pair.sorted_z[place] = is_left ? pair.last_row[i] : pair.first_row[i] * copysign(1.0, pair.coupling);
+        pair.sorted_z[place] = is_left ? pair.last_row[i] * pair.upper_weight : pair.first_row[i] * pair.lower_weight;
     }
     __syncthreads();
     if (threadIdx.x >= WARP) return;
 
-    const double largest = fmax(fabs(pair.sorted_d[0]), fabs(pair.sorted_d[pair.size - 1]));
-    const double tolerance = fmax(2 * EPSILON * fmax(largest, pair.rho()), 0x1p-200);
+    auto tolerance = [](double pole) { return fmax(2 * EPSILON * fabs(pole), 0x1p-200); };
     const bool writes = threadIdx.x == 0;
     int roots = 0, deflated = pair.size;
     double pole = 0, length = 0;
@@ -92,15 +90,16 @@ __global__ __launch_bounds__(THREADS) void deflate(const Merge job) {
         const double own_d = pair.sorted_d[mine], own_z = pair.sorted_z[mine];
         for (int place = first; place < lesser(first + WARP, pair.size); ++place) {
             const double d = from_lane(own_d, place - first), z = from_lane(own_z, place - first), squares = length * length + z * z;
-            if (!(pair.rho() * fabs(z) > tolerance)) {
+            if (!(pair.rho * fabs(z) > tolerance(d))) {
                 set_aside(d, place, 1, 0);
                 if (writes) pair.chains[place] = NONE;
                 continue;
             }
-            if (roots > 0 && (d - pole) * length * fabs(z) <= tolerance * squares) {
-                const double joined = sqrt(squares), moved = (d - pole) * (z * z / squares);
-                set_aside(d - moved, place, -length / joined, z / joined / length);
-                pole += moved, length = joined;
+            if (roots > 0 && (d - pole) * length * fabs(z) <= fmin(tolerance(d), tolerance(pole)) * squares) {
+                const double joined = sqrt(squares), moved = (d - pole) * (fmin(z * z, length * length) / squares);
+                const double lower = pole + moved, upper = d - moved;
+                set_aside(fabs(z) < length ? upper : lower, place, -length / joined, z / joined / length);
+                pole = fabs(z) < length ? lower : upper, length = joined;
             } else {
                 ++roots, pole = d, length = fabs(z);
             }
@@ -124,7 +123,7 @@ __global__ __launch_bounds__(THREADS) void find_roots(const Merge job) {
         if (j >= roots) return;
         const bool is_last = j + 1 == roots;
         // The root is below the next pole, or within ρ ‖z‖² of the last.
-        const double span = is_last ? 4.5 * pair.rho() : pair.poles[j + 1] - pair.poles[j];
+        const double span = is_last ? 4.5 * pair.rho : pair.poles[j + 1] - pair.poles[j];
         double side = 1, x = span / 2, low = 0, high = x;
         int anchor = j;
         for (int round = 0;; ++round) {
@@ -136,9 +135,9 @@ __global__ __launch_bounds__(THREADS) void find_roots(const Merge job) {
                 (i <= j ? below_slope : above_slope) += ratio * ratio;
             }
             below = warp_sum(below), above = warp_sum(above), below_slope = warp_sum(below_slope), above_slope = warp_sum(above_slope);
-            const double value = 1 / pair.rho() + below + above;
+            const double value = 1 / pair.rho + below + above;
             if (round == 0 && value < 0 && !is_last) side = -1, anchor = j + 1;
-            if (fabs(value) <= 2 * EPSILON * (1 / pair.rho() - below + above)) break;
+            if (fabs(value) <= 2 * EPSILON * (1 / pair.rho - below + above)) break;
             (side * value < 0 ? low : high) = x;
 
             const double near_slope = side > 0 ? below_slope : above_slope, far_slope = side > 0 ? above_slope : below_slope;

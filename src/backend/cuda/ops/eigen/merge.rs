@@ -18,7 +18,7 @@ pub(crate) const STAGES: [&str; 3] = ["deflate", "find_roots", "weigh_and_rank"]
 mirror! {
     /// `Merge` in merge.cu.
     pub(crate) struct Merge {
-        couplings: DeviceMatrix,
+        tears: DeviceMatrix,
         known: DeviceMatrix,
         merged: DeviceMatrix,
         scratch: DeviceMatrix,
@@ -44,20 +44,18 @@ pub(crate) fn vectors_kernel(dtype: DType) -> Kernel<MergeVectors> {
 
 pub(crate) fn merge(
     gpu: &Gpu,
-    backend::Merge { half, couplings, known, merged, vectors, first }: backend::Merge,
+    backend::Merge { half, tears, known, merged, vectors, first }: backend::Merge,
 ) -> Result<()> {
     let (n, batch_size) = (known.rows(), known.batch_size());
     let is_like = |a: backend::MatRef, cols: usize| {
         (a.shape(), a.batch_size(), a.dtype()) == ((n, cols), batch_size, f64::DTYPE)
     };
-    assert!(
-        is_like(couplings, 1) && is_like(known, 3) && is_like(merged.view(), 3) && known.is_column_major()
-    );
+    assert!(is_like(tears, 3) && is_like(known, 3) && is_like(merged.view(), 3) && known.is_column_major());
     assert!(vectors.rows() == n.min(2 * half) && vectors.batch_size() == batch_size);
     let scratch = known.column_major_workspace(n, SCRATCH_COLUMNS)?;
-    let [couplings, known, merged, work] =
-        [couplings, known, merged.view(), scratch.view()].map(|a| DeviceMatrix::from(&a));
-    let job = Merge { couplings, known, merged, scratch: work, half, batch_size };
+    let [tears, known, merged, work] =
+        [tears, known, merged.view(), scratch.view()].map(|a| DeviceMatrix::from(&a));
+    let job = Merge { tears, known, merged, scratch: work, half, batch_size };
     let by_pairs = Grid {
         threads: half.next_multiple_of(WARP).min(THREADS),
         ..Grid::new(batch_size * n.div_ceil(2 * half))

@@ -1,5 +1,6 @@
 //! The kernels of the Hermitian eigensolver and the SVD.
 
+pub(crate) mod bisection;
 pub(crate) mod chase;
 pub(crate) mod diamonds;
 pub(crate) mod merge;

@@ -1,9 +1,12 @@
-// Eigenvalues and vectors of small Hermitian matrices: Householder's reduction, and then implicit QL.
+// Eigenvalues and vectors of small Hermitian matrices: Householder's reduction and then implicit QL, or for a graded matrix
+// Jacobi's method. cpu/ops/eigen/small.rs has the same methods.
+#include "eigen/rotation.cuh"
 #include "eigen/team.cuh"
 
 template <class T>
 struct Solver {
     using R = Real<T>;
+    static constexpr R ROUNDOFF = EPSILON<R> / 2;
     const Team<T> team;
     const int n = team.n;
     T *taus = team.column(n), *scratch = taus + n;
@@ -53,12 +56,14 @@ struct Solver {
         R g = d[bottom] - d[top] + e[top] / (slope + copysign(sqrt(slope * slope + 1), slope)), c = 1, s = 1, moved = 0;
         for (int i = bottom - 1; i >= top; --i) {
             const R f = s * e[i], b = c * e[i], squares = f * f + g * g;
-            if (squares < NEGLIGIBLE_SQUARES<R>) {
+            if (squares < LEAST_SAFE_SQUARES<R>) {
                 d[i + 1] -= moved, e[i + 1] = e[bottom] = 0;
                 return i + 1;
             }
             // Every rotation waits for the last, and a root and a division would be most of that wait.
-            const R reciprocal = rsqrt(squares);
+            R reciprocal = rsqrt(squares);
+            // The hardware's errors in a float have one sign, and would add up over the rotations. Newton's step removes them.
+            if constexpr (sizeof(R) == 4) reciprocal = fma(reciprocal / 2, fma(-squares * reciprocal, reciprocal, R(1)), reciprocal);
             e[i + 1] = squares * reciprocal, sines[i] = s = f * reciprocal, cosines[i] = c = g * reciprocal;
             const R lower = d[i + 1] - moved, r = (d[i] - lower) * s + 2 * c * b;
             moved = s * r, d[i + 1] = lower + moved, g = c * r - b;
@@ -69,7 +74,6 @@ struct Solver {
 
     // Says whether it has converged. One lane makes each sweep, and then all rotate their rows.
     bool diagonalize(bool with_vectors) const {
-        constexpr R EPSILON = sizeof(R) == 4 ? 0x1p-24 : 0x1p-53;
         constexpr int PATIENCE = 30;
         R *cosines = reinterpret_cast<R*>(taus), *sines = reinterpret_cast<R*>(scratch);
         for (int top = 0, sweeps = 0; sweeps < 2 * PATIENCE; ++sweeps) {
@@ -77,7 +81,7 @@ struct Solver {
             if (team.lane == 0) {
                 // Small eigenvalues keep their digits if they can. If that is slow, the norm sets the standard.
                 auto splits = [&](int i) {
-                    return fabs(e[i]) <= EPSILON * (fabs(d[i]) + fabs(d[i + 1]) + (sweeps < PATIENCE ? EPSILON : 1));
+                    return fabs(e[i]) <= ROUNDOFF * (fabs(d[i]) + fabs(d[i + 1]) + (sweeps < PATIENCE ? ROUNDOFF : 1));
                 };
                 for (; top + 1 < n && splits(top); ++top) sweeps = 0;
                 for (bottom = top; bottom + 1 < n && !splits(bottom);) ++bottom;
@@ -99,6 +103,87 @@ struct Solver {
         }
         return false;
     }
+
+    // Jacobi's method, which leaves the values in `d` and says whether they have converged. Shared memory has no space for the
+    // product of the rotations, so that is kept in `vectors`, if there are any, and fetched at the end. The rows go by their sizes,
+    // which are in `e`.
+    bool rotate_to_diagonal(const Matrix<T>* vectors, R peak) const {
+        const Pairing pairing{n, true};
+        T* sines = taus;
+        R* versines = e;
+        int* order = reinterpret_cast<int*>(scratch);
+        auto rows_of = [&](int round, int k) {
+            const int2 pair = pairing.pair(round, k);
+            return pair.x < n ? int2{order[pair.x], order[pair.y]} : pair;
+        };
+        team.share(0, n, [&](int i) {
+            d[i] = re(a(i, i)), order[team.descending_rank(e, i)] = i;
+            for (int j = 0; vectors && j < n; ++j) vectors->set(i, j, number<T>(i == j));
+        });
+        // Visits the pairs of a round that are being rotated. The others have a negative versine.
+        auto each_pair = [&](int round, auto visit) {
+            for (int k = 0; k < pairing.pairs(); ++k)
+                if (versines[k] >= 0) visit(rows_of(round, k), Rotation<T>{0, versines[k], sines[k]});
+        };
+        bool has_rotated = true;
+        for (int sweep = 0; has_rotated && sweep < 2 * JACOBI_PATIENCE; ++sweep) {
+            has_rotated = false;
+            for (int round = 0; round < pairing.rounds(); ++round) {
+                team.share(0, pairing.pairs(), [&](int k) {
+                    const auto [p, q] = rows_of(round, k);
+                    const R size = p < n ? modulus(a(p, q)) : 0, floor = sweep < JACOBI_PATIENCE ? binade(R(0)) : peak;
+                    versines[k] = -1;
+                    if (size == 0 || size <= ROUNDOFF * fmax(sqrt(fabs(d[p])) * sqrt(fabs(d[q])), floor)) return;
+                    const auto rotation = Rotation<T>::of(d[q] - d[p], a(p, q), size);
+                    d[p] -= rotation.tangent * size, d[q] += rotation.tangent * size, a(p, q) = a(q, p) = a(p, p) = a(q, q) = T{};
+                    versines[k] = rotation.versine, sines[k] = rotation.sine, has_rotated = true;
+                });
+                team.share(0, n, [&](int i) {
+                    each_pair(round, [&](int2 pair, Rotation<T> rotation) {
+                        rotation.apply(a(i, pair.x), a(i, pair.y));
+                        if (!vectors) return;
+                        T x = vectors->get(i, pair.x), y = vectors->get(i, pair.y);
+                        rotation.apply(x, y);
+                        vectors->set(i, pair.x, x), vectors->set(i, pair.y, y);
+                    });
+                });
+                team.share(0, n, [&](int j) {
+                    each_pair(round, [&](int2 pair, Rotation<T> rotation) {
+                        rotation.sine = conj(rotation.sine);
+                        rotation.apply(a(pair.x, j), a(pair.y, j));
+                    });
+                });
+            }
+            has_rotated = __any_sync(team.lanes, has_rotated);
+        }
+        team.share(0, n, [&](int i) {
+            for (int j = 0; vectors && j < n; ++j) a(i, j) = vectors->get(i, j);
+        });
+        return !has_rotated;
+    }
+
+    // Leaves the values in `d`, and says whether they have converged. If there are `vectors`, they replace the matrix.
+    bool solve(const Matrix<T>* vectors, R grading) const {
+        R peak = 0;
+        team.share(0, n, [&](int j) { peak = fmax(peak, e[j] = team.peak(team.column(j), 1)); });
+        peak = team.across(peak, greater<R>);
+        // QL's tolerances are for entries near one.
+        const R unit = binade(peak), scale = binade_reciprocal(unit), least = grading * (peak * scale);
+        bool is_graded = false;
+        team.share(0, n, [&](int j) {
+            is_graded |= e[j] > 0 && max_part(a(j, j)) * scale < least && squared(e[j] * scale) < least * (peak * scale);
+        });
+        if (__any_sync(team.lanes, is_graded)) return rotate_to_diagonal(vectors, peak);
+
+        team.share(0, n, [&](int i) {
+            for (int j = 0; j < n; ++j) a(i, j) = a(i, j) * scale;
+        });
+        tridiagonalize();
+        if (vectors) multiply_reflectors();
+        const bool has_converged = diagonalize(vectors);
+        team.share(0, n, [&](int i) { d[i] *= unit; });
+        return has_converged;
+    }
 };
 
 template <class T>
@@ -112,9 +197,7 @@ __global__ __launch_bounds__(WARP) void small_eigh(const SmallBatch<T> job) {
         for (int j = 0; j < i; ++j) solver.a(j, i) = conj(solver.a(i, j) = a.get(i, j));
         solver.a(i, i) = number<T>(re(a.get(i, i)));
     });
-    solver.tridiagonalize();
-    if (job.with_vectors) solver.multiply_reflectors();
-    const bool has_converged = solver.diagonalize(job.with_vectors);
+    const bool has_converged = solver.solve(job.with_vectors ? &a : nullptr, job.grading);
     solver.team.share(0, n, [&](int j) {
         const Real<T>* d = solver.d;
         int rank = 0;

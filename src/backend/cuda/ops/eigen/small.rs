@@ -21,6 +21,7 @@ mirror! {
         team: usize,
         entries_each: usize,
         with_vectors: usize,
+        grading: f64,
     }
 }
 
@@ -56,16 +57,21 @@ fn plan(values: &MatMut, a: &MatMut, squares: usize) -> (SmallBatch, Grid) {
             team,
             entries_each,
             with_vectors: 0,
+            grading: 0.0,
         },
         grid,
     )
 }
 
-pub(crate) fn eigh(gpu: &Gpu, values: MatMut, a: MatMut, with_vectors: bool) -> Result<()> {
+pub(crate) fn eigh(gpu: &Gpu, values: MatMut, a: MatMut, with_vectors: bool, grading: f64) -> Result<()> {
     let (job, grid) = plan(&values, &a, 1);
     // SAFETY: each member has its team and its shared memory, and a rank is below the order.
     unsafe {
-        gpu.launch(eigh_kernel(a.dtype()), grid, &SmallBatch { with_vectors: with_vectors.into(), ..job })
+        gpu.launch(
+            eigh_kernel(a.dtype()),
+            grid,
+            &SmallBatch { with_vectors: with_vectors.into(), grading, ..job },
+        )
     }
 }
 

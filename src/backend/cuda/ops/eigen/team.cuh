@@ -2,6 +2,9 @@
 #pragma once
 #include "eigen/reflection.cuh"
 
+template <class R>
+constexpr R EPSILON = sizeof(R) == 4 ? R(0x1p-23) : R(0x1p-52);
+
 template <class T>
 struct SmallBatch {
     Matrix<T> a, right;  // the second is for an SVD
@@ -9,6 +12,7 @@ struct SmallBatch {
     u64 batch_size;
     u64 team, entries_each;  // the lanes and the shared memory of a member
     u64 with_vectors;
+    double grading;  // for an eigenproblem; see `Spectral::small_eigh`
 
     u64 member() const { return (u64(blockIdx.x) * blockDim.x + threadIdx.x) / team; }
 };
@@ -35,12 +39,38 @@ struct Team {
         __syncwarp(lanes);
     }
 
+    // ‖scale · x‖², from the `first` entry on, by this lane alone.
+    Real<T> squares(const T* x, int first, Real<T> scale) const {
+        Real<T> sum = 0;
+        for (int i = first; i < n; ++i) sum += squared(x[i] * scale);
+        return sum;
+    }
+
+    // The largest part among n entries that are `stride` apart, by this lane alone.
+    Real<T> peak(const T* x, int stride) const {
+        Real<T> largest = 0;
+        for (int i = 0; i < n; ++i) largest = fmax(largest, max_part(x[i * stride]));
+        return largest;
+    }
+
+    // The place of entry j if the n `sizes`, of which none is NaN, are sorted with the largest first. By this lane alone.
+    int descending_rank(const Real<T>* sizes, int j) const {
+        int rank = 0;
+        for (int k = 0; k < n; ++k) rank += sizes[k] > sizes[j] || (sizes[k] == sizes[j] && k < j);
+        return rank;
+    }
+
+    // Joins the lanes' values, and gives them all the result.
+    template <class Join>
+    Real<T> across(Real<T> value, Join join) const {
+        for (int distance = 1; distance < size; distance *= 2) value = join(value, __shfl_xor_sync(lanes, value, distance));
+        return value;
+    }
+
     // Makes the reflector that clears `x` below its `first` entry, and leaves its vector there, with the leading one.
     ScaledReflection<T> reflector_of(T* x, int first) const {
-        Real<T> squares = 0;
-        for (int i = first + 1; i < n; ++i) squares += squared(x[i]);
-        const auto reflection = ScaledReflection<T>::of(x[first], squares);
-        share(first, n, [&](int i) { x[i] = i == first ? number<T>(1) : x[i] * reflection.factor; });
+        const auto reflection = ScaledReflection<T>::of(x[first], [&](Real<T> scale) { return squares(x, first + 1, scale); });
+        share(first, n, [&](int i) { x[i] = i == first ? number<T>(1) : reflection.entry(x[i]); });
         return reflection;
     }
 

@@ -6,6 +6,9 @@
 #pragma once
 #include "panel/panel.cuh"
 
+// The factor by which a column is kept below the largest float. linalg/qr/headroom.rs has the reason.
+constexpr float HEADROOM = 0x1p24;
+
 template <class T>
 struct QrPanel {
     Panel<T> panel;

@@ -77,6 +77,11 @@ pub(crate) fn widest(gpu: &Gpu, a: MatRef, method: PanelMethod) -> usize {
     TileShape::holding(gpu, a, method).map(TileShape::cols).max().unwrap_or(STREAMED_WIDTH)
 }
 
+/// Whether one block holds each member in its registers, for a QR.
+pub(crate) fn is_in_one_block(gpu: &Gpu, a: MatRef) -> bool {
+    Plan::in_registers(gpu, a, PanelMethod::Qr).is_some_and(|plan| plan.grid.mode == LaunchMode::None)
+}
+
 /// How a panel's rows are shared out.
 struct Plan {
     tile: Option<TileShape>,

@@ -96,6 +96,26 @@ __global__ __launch_bounds__(greater(DOWN * ACROSS, WARP)) void register_qr(cons
     tile.find_rows(rows, a, first);
     tile.load(a, rows);
 
+    // A block that has whole columns scales down those that need headroom. Each has a bit here.
+    u32 shrunk = 0;
+#pragma unroll
+    for (int q = 0; q < Q; ++q) {
+        u32 largest = 0;
+#pragma unroll
+        for (int p = 0; p < P; ++p) largest = max(largest, max(leading_word(re(tile.at[p][q])), leading_word(im(tile.at[p][q]))));
+        shrunk |= u32(parts == 1 && largest > leading_word(binade(infinity<R>()) / HEADROOM)) << q;
+    }
+    shrunk = across_warp<DOWN>(shrunk, [](u32 mine, u32 theirs) { return mine | theirs; });
+    auto scale_shrunk = [&](R factor, bool only_upper) {
+        if (shrunk == 0) return;
+#pragma unroll
+        for (int q = 0; q < Q; ++q)
+#pragma unroll
+            for (int p = 0; p < P; ++p)
+                if (shrunk >> q & 1 && !(only_upper && tile.slot(p) > tile.position(q))) tile.at[p][q] = tile.at[p][q] * factor;
+    };
+    scale_shrunk(1 / HEADROOM, false);
+
     tile.for_each_column(a.cols, [&](int j, int owner) {
         const int diagonal = j - first;
         const bool has_x = tile.col == owner;
@@ -180,6 +200,7 @@ __global__ __launch_bounds__(greater(DOWN * ACROSS, WARP)) void register_qr(cons
             if (tile.slot(p) >= diagonal) tile.at[p][0] = tile.slot(p) == diagonal ? number<T>(shared.reflection.beta) : x[p];
     });
 
+    scale_shrunk(HEADROOM, true);
     tile.find_rows(rows, a, first);
     tile.store(a, rows);
     if (part == 0) build_t<T, DOWN, ACROSS, Q>(job.t.member(member), gram, shared.column);

@@ -1,0 +1,78 @@
+//! Keeps a reflection from overflowing on the way to a column that fits.
+//!
+//! `τ vᴴ c` can be twice as long as `c`, and its partial sums and those of a block longer still. So a column near the top of the
+//! range is scaled down first. That changes neither `V` nor `T`, and `R` is scaled back.
+
+use crate::Result;
+use crate::backend::fused::{Binary, Var};
+use crate::backend::{MatMut, MatRef, Workspace};
+use crate::formula::{Reduction, Value};
+use crate::linalg::entrywise::Arg::{Col, Of, Row, Scalar};
+use crate::linalg::entrywise::{any, one_if, reduced_to, update};
+
+/// The factor by which a column is kept below the largest float. It covers the root of any number of rows, and a block's growth.
+/// `HEADROOM` in householder.cuh.
+const HEADROOM: f64 = (1 << 24) as f64;
+
+/// The entries of a matrix that count: those that are at most this many rows under the diagonal.
+#[derive(Clone, Copy)]
+pub(crate) struct Depth(pub usize);
+
+impl Depth {
+    pub const ALL: Self = Self(usize::MAX);
+    pub const UPPER: Self = Self(0);
+}
+
+fn counts<'b>([i, j, depth]: [Value<'b>; 3]) -> Var<'b> {
+    (i.re - j.re).binary(Binary::Le, depth.re)
+}
+
+/// A flag for each column that is to be scaled down.
+pub(crate) struct Headroom(Workspace);
+
+impl Headroom {
+    /// It is only queued, so a GPU's host does not wait. `a` has rows.
+    pub fn of(a: MatRef, Depth(depth): Depth) -> Result<Self> {
+        let limit = 4.0 / HEADROOM / a.dtype().least_normal();
+        let flags = reduced_to(
+            (1, a.cols()),
+            Reduction::Max,
+            [Of(a), Row, Col, Scalar(depth as f64)],
+            |[entry, place @ ..]| one_if(counts(place) & entry.max_part().gt(limit)),
+        );
+        flags.map(Self)
+    }
+
+    /// For the columns that run through all these `parts`, unless none needs it.
+    pub fn if_needed(parts: &[(MatRef, Depth)]) -> Result<Option<Self>> {
+        let mut each = parts.iter().filter(|(a, _)| !a.is_empty()).map(|&(a, depth)| Self::of(a, depth));
+        let Some(mut all) = each.next().transpose()? else { return Ok(None) };
+        for other in each {
+            update(all.0.view_mut(), [Of(other?.0.view())], |flag, [other]| flag.binary(Binary::Max, other))?;
+        }
+        Ok(any(all.0.view())?.then_some(all))
+    }
+
+    /// Runs `work` on `a` with the headroom that it needs. The result is what lies within this `depth`.
+    pub fn around(mut a: MatMut, depth: Depth, work: impl FnOnce(MatMut) -> Result<()>) -> Result<()> {
+        let Some(headroom) = Self::if_needed(&[(a.view(), Depth::ALL)])? else { return work(a) };
+        headroom.shrink(a.view_mut(), Depth::ALL)?;
+        work(a.view_mut())?;
+        headroom.restore(a, depth)
+    }
+
+    pub fn shrink(&self, a: MatMut, depth: Depth) -> Result<()> {
+        self.scale(a, depth, HEADROOM.recip())
+    }
+
+    pub fn restore(&self, a: MatMut, depth: Depth) -> Result<()> {
+        self.scale(a, depth, HEADROOM)
+    }
+
+    fn scale(&self, a: MatMut, Depth(depth): Depth, factor: f64) -> Result<()> {
+        let args = [Of(self.0.view()), Scalar(factor), Row, Col, Scalar(depth as f64)];
+        update(a, args, |entry, [flag, factor, place @ ..]| {
+            Value::from(counts(place) & flag.re.gt(0.0)).select(entry.scaled(factor.re), entry)
+        })
+    }
+}

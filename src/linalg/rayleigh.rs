@@ -1,0 +1,94 @@
+//! Refines eigenvalues and singular values by Rayleigh quotients, where a reduction in two stages is known to lose digits.
+//!
+//! The error of `uᴴ A v` is the product of the errors of the two vectors, so it leaves only its own rounding. But it needs the
+//! vectors and a copy of the matrix even if the caller does not, so only two kinds of matrix get it:
+//!
+//! - **Steeply graded ones.** A band holds rows of very different sizes, and a pivot that is small by chance mixes them.
+//! - **Those with many equal entries,** such as `I − 1/n`. Equal entries round the same way, so the reflectors of a panel are
+//!   nearly parallel, and their block multiplies those errors by its width.
+
+use super::blas::gemm;
+use super::entrywise::Arg::{Of, Scalar};
+use super::entrywise::{any, map, one_if, reduce_into, reduced_to, update};
+use super::permutation::Permutation;
+use super::pieces;
+use crate::Result;
+use crate::backend::{MatMut, MatRef, ONE, Workspace, ZERO};
+use crate::formula::{Reduction, Value};
+use crate::tuning::algo::strip_columns;
+use crate::types::element::HasDType;
+
+/// With fewer entries than this in an average column that equal their neighbours, errors do not add up enough to matter.
+const EQUAL_ENTRIES: f64 = 8.0;
+
+pub(super) struct Refinement {
+    a: Workspace,
+    /// For each member, the share of a value by which its quotient may differ, and still replace it. It is zero for a member
+    /// that is not refined.
+    trust: Workspace,
+}
+
+impl Refinement {
+    /// For a square `a` that is about to be reduced, if any member needs it. A steep member is left out if it `is_spared`.
+    pub fn if_needed(a: MatRef, is_steep: Option<MatRef>, is_spared: Option<MatRef>) -> Result<Option<Self>> {
+        let n = a.rows();
+        let args = [a.block(1.., 1..), a.block(..n - 1, 1..), a.block(1.., ..n - 1)].map(Of);
+        let mut trust = reduced_to((1, 1), Reduction::Sum, args, |entries| {
+            let [own, above, before] = entries.map(Value::max_part);
+            one_if(own.gt(0.0) & own.eq(above) & own.eq(before))
+        })?;
+        update(trust.view_mut(), [Scalar(EQUAL_ENTRIES * n as f64)], |count, [least]| {
+            Value::from(count.re.lt(least.re)).select(count.constant(0.0), count.constant(f64::INFINITY))
+        })?;
+        // The vector of a value that is far below the norm can be the less accurate of the two. Its quotient is then far off.
+        is_steep.into_iter().try_for_each(|is_steep| {
+            update(
+                trust.view_mut(),
+                [Of(is_steep), is_spared.map_or(Scalar(0.0), Of)],
+                |trust, [is_steep, is_spared]| {
+                    Value::from(is_steep.re.gt(0.0))
+                        .select(one_if(is_spared.re.eq(0.0)).scaled(trust.constant(0.25).re), trust)
+                },
+            )
+        })?;
+        any(trust.view())?.then(|| Ok(Self { a: a.to_column_major()?, trust })).transpose()
+    }
+
+    /// Refines an f64 column of `values`, and sorts them again with their vectors. They are singular values, and descend, if
+    /// there are `left` vectors.
+    pub fn apply(self, mut values: MatMut, left: Option<MatMut>, right: MatMut) -> Result<()> {
+        let (count, width, is_singular) = (values.rows(), strip_columns(values.rows()), left.is_some());
+        let (u, v) = (left.as_ref().unwrap_or(&right).view(), right.view());
+        let (mut images, mut quotients) =
+            (v.column_major_workspace(v.rows(), width)?, v.workspace_of(f64::DTYPE, 1, count)?);
+        for cols in pieces(0..count, width) {
+            let mut images = images.view_mut().col_range(..cols.len());
+            gemm(images.view_mut(), ONE, self.a.view(), v.col_range(cols.clone()), ZERO)?;
+            let terms = [Of(u.col_range(cols.clone())), Of(images.view())];
+            reduce_into(quotients.view_mut().col_range(cols), Reduction::Sum, terms, |[u, image]| {
+                (u.widened().conj() * image.widened()).real_part()
+            })?;
+        }
+        let squares =
+            |side| reduced_to((1, count), Reduction::Sum, [Of(side)], |[entry]| entry.widened().norm_sqr());
+        let (of_u, of_v) = (squares(u)?, squares(v)?);
+        let args = [quotients.view().t(), of_u.view().t(), of_v.view().t(), self.trust.view()].map(Of);
+        update(values.view_mut(), args, |value, [product, of_u, of_v, trust]| {
+            let quotient = product.re / (of_u.re * of_v.re).sqrt();
+            let quotient = if is_singular { quotient.abs() } else { quotient };
+            (quotient - value.re).abs().lt(trust.re * value.re.abs()).select(quotient, value.re).into()
+        })?;
+
+        let mut keys = quotients.t();
+        map(
+            keys.view_mut(),
+            [Of(values.view())],
+            |[value]| if is_singular { (-value.re).into() } else { value },
+        )?;
+        let permutation = Permutation::sorting(keys.view())?;
+        [values, right.t()]
+            .into_iter()
+            .chain(left.map(MatMut::t))
+            .try_for_each(|rows| permutation.apply(rows))
+    }
+}
