@@ -5,10 +5,11 @@ use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rerun-if-changed=docs");
     println!("cargo::rustc-check-cfg=cfg(unoptimized)");
     if env::var("OPT_LEVEL").is_ok_and(|level| level == "0") {
         println!("cargo::rustc-cfg=unoptimized");
+        // Only `cargo doc` reads the adapted pages. An edit to one must not rebuild the tests and benchmarks, which are optimized.
+        println!("cargo::rerun-if-changed=docs");
     }
     write_guide(Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")))
 }
@@ -26,9 +27,6 @@ fn write_guide(folder: &Path) -> io::Result<()> {
         let mut text = String::from_iter(text.split_inclusive('\n').filter(|line| !line.starts_with("![")));
         for (file, module) in &pages {
             text = text.replace(&format!("]({file}"), &format!("](crate::guide::{module}"));
-        }
-        if module == "distributed" && env::var_os("CARGO_FEATURE_MPI").is_none() {
-            text = text.replace("```rust,no_run", "```rust,ignore");
         }
         fs::write(folder.join(format!("{module}.md")), text)?;
     }

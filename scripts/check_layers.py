@@ -7,13 +7,14 @@ from pathlib import Path
 SOURCE = Path(__file__).parent.parent / "src"
 # From the bottom up. A module belongs to the longest of these that its path starts with.
 LAYERS = """types tuning backend backend::cpu backend::cuda::runtime backend::cuda::jit backend::cuda::gpu
-    backend::cuda::ops formula linalg device dispatch array expr factor ext distributed""".split()
+    backend::cuda::ops formula linalg device dispatch::pieces dispatch::output dispatch::transfer dispatch::rollback
+    dispatch dispatch::streaming dispatch::fused array expr factor ext distributed""".split()
 # These only assemble the layers beneath them.
-ROOTS = ["lib", "backend::cuda::mod", "backend::cuda::diagnostics"]
+ROOTS = ["lib", "backend::cuda::mod", "backend::cuda::diagnostics", "dispatch::mod"]
 
 
 def layer(path: str) -> int:
-    return max(index for index, name in enumerate(LAYERS) if f"{path}::".startswith(f"{name}::"))
+    return LAYERS.index(max((name for name in LAYERS if f"{path}::".startswith(f"{name}::")), key=len))
 
 
 def paths(code: str, root: str) -> list[str]:
@@ -30,7 +31,10 @@ def main() -> None:
         module = "::".join(file.relative_to(SOURCE).with_suffix("").parts)
         if module in ROOTS:
             continue
-        for path in paths(file.read_text(), "crate::"):
+        code, siblings = file.read_text(), []
+        if file.parent == SOURCE / "dispatch":
+            siblings = [f"dispatch::{path}" for path in paths(code, "super::")]
+        for path in paths(code, "crate::") + siblings:
             origin = exported.get(path.split("::")[0], path)
             if origin.split("::")[0] in LAYERS and layer(origin) > layer(module):
                 faults.append(f"{module} imports {origin}")

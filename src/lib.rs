@@ -18,9 +18,9 @@
 //! |---|---|---|
 //! | Where calls run | [`Device`], [`DeviceArray`](DeviceArrayBase), [`TransferExt`] | [devices](guide::devices) |
 //! | Elementwise formulas and reductions | [`ExprExt`], [`Expr`] | [expressions](guide::expressions) |
-//! | Products, norms and scaling | [`MatrixExt`], [`ScaleExt`] | [coming from NumPy](guide::coming_from) |
+//! | Products, norms and scaling | [`MatrixExt`], [`VectorExt`], [`ScaleExt`] | [coming from NumPy](guide::coming_from) |
 //! | Factorizations and least squares | [`FactorExt`], [`SolveExt`] | [solvers](guide::solvers) |
-//! | Eigenvalues, singular values and functions of a matrix | [`EighExt`], [`SvdExt`] | [solvers](guide::solvers#eigenvalues) |
+//! | Eigenvalues, singular values and functions of a matrix | [`EighExt`], [`SvdExt`] | [eigenvalues](guide::eigenvalues), [singular values](guide::singular_values) |
 //! | f64, f32, f16 and bf16 | [`ConvertExt`] | [accuracy](guide::accuracy) |
 //! | Diagonals and bands | [`DiagExt`], [`BandExt`] | |
 //!
@@ -57,15 +57,15 @@ mod tuning;
 mod types;
 
 pub use array::{
-    DeviceArray, DeviceArrayBase, DeviceView, DeviceViewMut, DlpackTensor, Kind, MatrixDim, MatrixOperand,
-    OnDevice, OnHost, Operand, OperandMut,
+    DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut, DlpackTensor, Kind, MatrixDim,
+    MatrixOperand, OnDevice, OnHost, Operand, OperandMut,
 };
 pub use device::Device;
-pub use expr::{Broadcast, Expr, IntoExpr};
+pub use expr::{Axes, Broadcast, Expr, IntoExpr, RealTerm, Term};
 pub use ext::{
     BandExt, BlasExt, BlockReflector, CholeskyExt, ConvertExt, DiagExt, EighExt, ExprExt, FactorExt,
     HalfDimension, HermitianExt, LeastSquares, LuExt, MatrixExt, MixedExt, ProductDim, QrExt, ReflectorExt,
-    ScaleExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt,
+    ScaleExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt, VectorExt,
 };
 pub use factor::{
     BandReduction, CholeskyFactor, EighFactor, HouseholderFactor, IncrementalLuFactor, LqFactor, LuFactor,
@@ -86,19 +86,25 @@ pub use types::pivots::{Pivots, StackLu, TileLu};
 /// The manual, which is the folder `docs` of the repository.
 #[cfg(any(doc, doctest))]
 pub mod guide {
+    /// Rustdoc shows a page with its links adapted, and tests the examples of the page itself.
     macro_rules! pages {
-        ($($page:ident),+) => {$(
-            #[doc = include_str!(concat!(env!("OUT_DIR"), "/", stringify!($page), ".md"))]
+        ($($page:ident $file:literal),+) => {$(
+            #[cfg_attr(not(doctest), doc = include_str!(concat!(env!("OUT_DIR"), "/", stringify!($page), ".md")))]
+            #[cfg_attr(doctest, doc = include_str!(concat!("../docs/", $file, ".md")))]
             pub mod $page {}
         )+};
     }
-    pages!(accuracy, architecture, coming_from, devices, distributed, expressions, kernels, mixed_precision);
-    pages!(performance, sharing, solvers);
+    pages!(accuracy "accuracy", architecture "architecture", coming_from "coming-from", devices "devices");
+    pages!(eigenvalues "eigenvalues", expressions "expressions", kernels "kernels", least_squares "least-squares");
+    pages!(matrix_functions "matrix-functions", mixed_precision "mixed-precision", performance "performance");
+    pages!(sharing "sharing", singular_values "singular-values", solvers "solvers");
+    #[cfg(any(feature = "mpi", not(doctest)))]
+    pages!(distributed "distributed");
 }
 
 /// The first parameter of [`DeviceArrayBase`], for code that is generic over owned arrays and views.
 pub mod storage {
-    pub use crate::backend::{Access, Borrowed, Buffer, Shared, Unique, Writable};
+    pub use crate::backend::{Access, Borrowed, Buffer, Cow, Shared, Unique, Writable};
 }
 
 /// The traits, the factors, and the types that calls need. No name clashes with ndarray's or ndarray-linalg's.
@@ -110,7 +116,8 @@ pub mod prelude {
         Expr, ExprExt, FactorExt, HermitianExt, IncrementalLuFactor, LqFactor, LuExt, LuFactor, MatrixExt,
         MatrixNorm, MatrixOperand, MatrixSize, MixedExt, MixedSolver, Number, Op, Operand, OperandMut,
         Overflow, PolarFactor, QrExt, QrFactor, ReflectorExt, ScaleExt, Side, SolveExt, Spectrum,
-        StackedQrExt, StreamingQr, SvdExt, SvdFactor, TiledExt, TransferExt, Triangle, UnitDiag, Vectors,
+        StackedQrExt, StreamingQr, SvdExt, SvdFactor, TiledExt, TransferExt, Triangle, UnitDiag, VectorExt,
+        Vectors,
     };
 }
 

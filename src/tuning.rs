@@ -4,7 +4,7 @@
 //! They were measured on an H100, an H200, 16 Xeon cores, and 2 cores of two EPYCs and of two older Xeons.
 
 pub(crate) mod algo {
-    /// Up to this order, the norms in a condition number are sooner computed than estimated.
+    /// Up to this order, computing the norms in a condition number is faster than estimating them.
     pub const EXACT_CONDITION_ORDER: usize = 48;
     /// The least width at which an update runs at the speed of a product, not of memory.
     pub const UPDATE_WIDTH: usize = 128;
@@ -115,14 +115,15 @@ pub(crate) mod mixed {
     /// The right-hand sides that iterate together. At this many, a product turns from memory-bound to compute-bound.
     pub const GROUP: usize = 32;
 
-    /// The least depth of a product that repays converting its factors to f16.
+    /// The least depth of a product for which converting its factors to f16 is worth it.
     pub const F16_DEPTH: usize = 256;
     /// The order of the diagonal blocks of an f16 rank update. Half of each is wasted, but narrower products are slower.
     pub const F16_TRIANGLE: usize = 2048;
 
-    /// For the estimates of cost: the passes over the matrix that `Half`, `SplitHalf` and `Single` take.
+    /// The passes over the matrix that `Half`, `SplitHalf` and `Single` take, for the estimates of cost.
     pub const LOW_PRECISION_PASSES: [f64; 3] = [12.0, 18.0, 8.0];
-    /// For the estimates of cost: the latencies per column of a factorization, and per right-hand side of an iteration.
+    /// The latencies for each column of a factorization, and for each right-hand side of an iteration, for the estimates of
+    /// cost.
     pub const CHOLESKY_CHAIN: f64 = 0.1;
     pub const LU_CHAIN: f64 = 1.0;
     pub const STEP_CHAIN: f64 = 16.0;
@@ -149,15 +150,15 @@ pub(crate) mod cpu {
         (10e9 * threads).min(150e9)
     }
 
-    /// The least number of multiplications that repays handing work to another thread.
+    /// The least number of multiplications that is worth handing to another thread.
     pub const TASK_PRODUCTS: usize = 1 << 20;
-    /// The least memory traffic that repays it.
+    /// The least memory traffic that is worth handing to another thread.
     pub const TASK_BYTES: usize = 1 << 19;
     /// Work of fewer tasks stays on one thread, since moving operands between caches would cost what sharing gains.
     pub const LEAST_TASKS: usize = 4;
     /// With a shorter side than this, a matrix is too small or too thin for our own product with a vector.
     pub const LEAST_GEMV_SIDE: usize = 32;
-    /// What is only read stays where it is in the caches, so less of it repays another thread.
+    /// Minimum bytes for a gemv task. It is below `TASK_BYTES`, since read-only data need not move between caches.
     const GEMV_TASK_BYTES: usize = 1 << 17;
     /// The tasks of a gemv on a matrix of this many `bytes`. A large one has several for each thread, to balance the load.
     pub fn gemv_tasks(bytes: usize, threads: usize) -> usize {
@@ -173,7 +174,7 @@ pub(crate) mod cpu {
     pub const FRESH_BYTES: usize = 32 << 20;
     /// The leaf of a solve for one vector. Its blocks beside the diagonal are read faster than a triangle is.
     pub const VECTOR_SOLVE_LEAF: usize = 64;
-    /// From this order and depth, making half of `AᵀA` repays copying the other half.
+    /// From this order and depth, computing half of `AᵀA` and copying the other half is faster than computing both.
     pub const LEAST_GRAM: usize = 64;
     /// Chunks of a large gemm per thread, to balance the load.
     pub const PIECES_PER_THREAD: usize = 4;
@@ -200,25 +201,26 @@ pub(crate) mod cpu {
     pub const TINY_ORDER: usize = 28;
     /// With more multiplications than this, one product or solve fills vectors by itself, and moving it into lanes is a loss.
     pub const TINY_PRODUCTS: usize = 400;
-    /// How many such matrices go through an algorithm together. A few operands of that size stay in cache, and a batch
-    /// that repays a second thread has a second chunk. Each still fills several vectors.
+    /// How many tiny matrices go through an algorithm together. A few operands of that size stay in cache, and a batch that
+    /// is worth a second thread has a second chunk. Each chunk still fills several vectors.
     pub fn tiny_chunk(order: usize) -> usize {
         (32_768 / order.pow(2)).min(131_072 / order.pow(3)).max(56)
     }
 
-    /// The elements in a block of a fused pass: enough to repay choosing each operation, with its registers in L1.
+    /// The elements in a block of a fused pass: enough to amortize the dispatch of each operation, with its registers in
+    /// L1.
     pub const FUSED_BLOCK: usize = 512;
     /// After this many elements of an operation, more of the next block is asked for. A core has room for few requests.
     pub const FUSED_SLICE: usize = 128;
     /// A transposing block of this width is tall enough to use the whole of each cache line that it reads.
     pub const FUSED_TILE_WIDTH: usize = 32;
-    /// The fewest operations of a fused pass that repay waking another thread.
+    /// The fewest operations of a fused pass that are worth waking another thread for.
     pub const FUSED_TASK_COST: usize = 1 << 18;
 
-    /// A product with fewer rows, columns or terms than these does not repay packing its factors.
+    /// The fewest rows, columns and terms of a product for which packing its factors is worth it.
     #[cfg(target_arch = "x86_64")]
     pub const LEAST_PACKED: [usize; 3] = [64, 16, 8];
-    /// A triangular solve with fewer rows or right-hand sides than this does not repay packing.
+    /// The fewest rows and right-hand sides of a triangular solve for which packing is worth it.
     #[cfg(target_arch = "x86_64")]
     pub const LEAST_PACKED_SOLVE: usize = 16;
     /// A sliver of the right factor of this depth takes half of a small L1 cache.
@@ -256,7 +258,7 @@ pub(crate) mod cpu {
 
     /// The sweeps of a bulge chase that one thread takes together, each of which finds the band in its cache.
     pub const CHASED_SWEEPS: usize = 4;
-    /// The fewest terms of secular equations that repay another thread.
+    /// The fewest terms of secular equations that are worth another thread.
     pub const SECULAR_TASK_TERMS: usize = 1 << 14;
     /// The eigenvalues that are bisected side by side. This many fill enough vectors to hide the latency of a division.
     pub const BISECTED_TOGETHER: usize = 16;
@@ -339,9 +341,9 @@ pub(crate) mod gpu {
     pub const TINY_BLOCK_BYTES: usize = 33 << 10;
     /// Up to this many right-hand sides, rereading a triangle for every eight beats the many launches of a solve by blocks.
     pub const FEW_COLUMNS: usize = 32;
-    /// A batch fills the card with a few launches, so that ends sooner.
+    /// `FEW_COLUMNS` for batches. It is lower, since a batch already fills the card.
     pub const FEW_COLUMNS_OF_A_BATCH: usize = 8;
-    /// From this many exchanges, tracing each row through them repays a copy.
+    /// From this many exchanges, tracing each row through them is worth a copy.
     pub const LEAST_TRACED_SWAPS: usize = 512;
     /// With this many members for each exchange, making them one after another beats giving each member a block.
     pub const SWAPS_IN_TURN: usize = 8;
@@ -370,7 +372,7 @@ pub(crate) mod gpu {
     pub const CHOLESKY_LEAF: usize = 128;
     /// At these orders the chain of diagonal blocks sets Cholesky's time, and cuSOLVER's fused kernels go down it faster.
     pub const CUSOLVER_ORDERS: Range<usize> = CHOLESKY_LEAF + 1..16_000;
-    /// cuSOLVER needs a row-major matrix transposed and back, so on those ours catches up sooner.
+    /// The orders at which a row-major matrix goes to cuSOLVER. They end earlier, since it must be transposed and back.
     pub const CUSOLVER_ROW_MAJOR_ORDERS: Range<usize> = CHOLESKY_LEAF + 1..14_000;
 
     /// The threads, down and across, and their repeats, for LU and QR in registers.
@@ -397,7 +399,7 @@ pub(crate) mod gpu {
     pub const ROW_MAJOR_LU_ORDER: usize = 10_000;
     /// From this height, QR by products is faster than a panel in registers.
     pub const TALL_ROWS: usize = 2048;
-    /// Up to this height one block streams a panel sooner than several that wait for each other.
+    /// Up to this height, one block streams a panel faster than several that wait for each other.
     pub const SINGLE_BLOCK_ROWS: usize = 512;
     /// The fewest streamed rows that are worth a block of their own.
     pub const LEAST_STREAMED_ROWS: usize = 128;

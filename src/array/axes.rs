@@ -3,8 +3,8 @@
 use ndarray::{Axis, Dimension, Ix1, Ix2, IxDyn, Order, RemoveAxis, ShapeArg};
 
 use super::build::build_uninit;
-use super::device_array::{DeviceArray, DeviceArrayBase, DeviceView, DeviceViewMut};
-use crate::backend::{Access, Layout, Writable};
+use super::device_array::{DeviceArray, DeviceArrayBase, DeviceCow, DeviceView, DeviceViewMut};
+use crate::backend::{Access, Layout, Strided, Writable};
 use crate::dispatch::shapes::{can_insert_axis, has_axis, last_two_axes};
 use crate::dispatch::transfer;
 use crate::types::error::{Error, Result, require};
@@ -159,7 +159,7 @@ impl<S: Access, A: Element, D: Dimension> DeviceArrayBase<S, A, D> {
     ///
     /// # Errors
     /// [`Error::Shape`] if the number of elements differs, or if they do not lie in that order without gaps.
-    /// [`to_shape`](Self::to_shape) takes any layout.
+    /// [`reshape`](Self::reshape) takes any layout.
     ///
     /// ```
     /// # use {ndarray::array, ndarray_accel::prelude::*};
@@ -190,10 +190,46 @@ impl<S: Access, A: Element, D: Dimension> DeviceArrayBase<S, A, D> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn to_shape<E: ShapeArg>(&self, shape: E) -> Result<DeviceArray<A, E::Dim>> {
-        let [old, new] = self.compact_layouts("to_shape", shape)?;
+        self.copy_in_shape("to_shape", self.compact_layouts("to_shape", shape)?)
+    }
+
+    /// The same elements under another shape: a view if strides can describe that, and otherwise a copy, as in NumPy. Elements
+    /// are counted as in [`into_shape_with_order`](Self::into_shape_with_order).
+    ///
+    /// # Errors
+    /// [`Error::Shape`] if the number of elements differs.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let a = array![[1, 2], [3, 4]].to_device(&Device::auto())?;
+    /// assert!(a.reshape(4)?.is_view());
+    /// assert_eq!(a.t().reshape(4)?, array![1, 3, 2, 4]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn reshape<E: ShapeArg>(&self, shape: E) -> Result<DeviceCow<'_, A, E::Dim>> {
+        let (shape, order) = shape.into_shape_and_order();
+        let [old, new] = self.compact_layouts("reshape", (shape, order.unwrap_or(Order::RowMajor)))?;
+        let view = match order {
+            Some(Order::ColumnMajor) => {
+                let reversed = Vec::from_iter(new.shape.iter().rev().copied());
+                self.elements.view().reversed_axes().restrided(&reversed).map(Strided::reversed_axes)
+            }
+            _ => self.elements.view().restrided(&new.shape),
+        };
+        Ok(DeviceCow::new(match view {
+            Some(view) => Strided::of_view(view),
+            None => Strided::of_copy(self.copy_in_shape::<E::Dim>("reshape", [old, new])?.elements),
+        }))
+    }
+
+    fn copy_in_shape<E: Dimension>(
+        &self,
+        operation: &'static str,
+        [old, new]: [Layout; 2],
+    ) -> Result<DeviceArray<A, E>> {
         // SAFETY: a transfer writes every element.
         unsafe {
-            build_uninit("to_shape", self.elements.location(), new.clone(), |copy| {
+            build_uninit(operation, self.elements.location(), new.clone(), |copy| {
                 transfer(copy.reshaped(&new, old.clone()).expect("it has that layout"), self.elements.view())
             })
         }
@@ -278,5 +314,32 @@ impl<S: Access, A: Element> DeviceArrayBase<S, A, Ix2> {
         S: Writable,
     {
         self.view_mut().indexed("column_mut", 1, index)
+    }
+
+    /// A view of the diagonal.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[1, 2], [3, 4]].to_device(&Device::auto())?.diag(), array![1, 4]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn diag(&self) -> DeviceView<'_, A, Ix1> {
+        DeviceView::new(self.elements.view().diagonal(0))
+    }
+
+    /// As [`diag`](Self::diag), for writing.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let mut a = array![[1, 2], [3, 4]].to_device(&Device::auto())?;
+    /// a.diag_mut().update(|d| -d)?;
+    /// assert_eq!(a, array![[-1, 2], [3, -4]]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn diag_mut(&mut self) -> DeviceViewMut<'_, A, Ix1>
+    where
+        S: Writable,
+    {
+        DeviceViewMut::new(self.elements.view_mut().diagonal(0))
     }
 }

@@ -55,7 +55,7 @@ pub(crate) fn build<X: Build>(
     X::build(ArraySpec { operation, layout, location, zeroed: true }, &mut fill)
 }
 
-/// The same without clearing the memory first, for passes that take no longer than clearing would.
+/// Like [`build`], but the memory is not cleared first. It is for passes that take no longer than clearing would.
 ///
 /// # Safety
 /// If `fill` succeeds it has written every element, and it reads none before writing it.
@@ -69,7 +69,7 @@ pub(crate) unsafe fn build_uninit<X: Build>(
 }
 
 /// A value for each matrix of a `batch`, which `fill` writes as matrices of one entry.
-pub(crate) fn per_matrix<A: Element>(
+pub(crate) fn host_values<A: Element>(
     operation: &'static str,
     batch: &[usize],
     fill: impl Fn(Output) -> Result<()>,
@@ -92,8 +92,8 @@ impl<A: Element, D: Dimension> Build for Array<A, D> {
         let mut elements = with_capacity::<A>(len, zeroed)
             .ok_or_else(|| Error::OutOfMemory { device: CPU.to_string(), bytes })?;
         let start = elements.as_mut_ptr().cast();
-        // SAFETY: a compact layout covers the vector's `len` slots once each, and ndarray can hold its size. The
-        // slots hold zeros, which every element type allows, or else the caller of `build_uninit` answers for them.
+        // SAFETY: a compact layout covers the vector's `len` slots once each, and ndarray can hold its size. The slots hold
+        // zeros, which every element type allows, or else the caller of `build_uninit` guarantees that `fill` writes them.
         unsafe {
             fill(ViewMut::from_raw(start, A::DTYPE, layout, Location::Host))?;
             elements.set_len(len);

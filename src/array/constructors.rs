@@ -3,11 +3,13 @@
 use ndarray::{Array, Axis, Dimension, Ix2, ShapeBuilder};
 use num_traits::One;
 
-use super::build::build;
+use super::build::{build, build_uninit};
 use super::device_array::{DeviceArray, DeviceView};
 use crate::backend::{Layout, Location, Strided, View};
+use crate::dispatch::fused::evaluate;
 use crate::dispatch::shapes::{can_insert_axis, has_axis};
 use crate::dispatch::{resident_backend, transfer};
+use crate::formula::Formula;
 use crate::types::error::{Error, Result, require};
 use crate::{Device, Element};
 
@@ -65,6 +67,23 @@ impl<A: Element, D: Dimension> DeviceArray<A, D> {
         let layout = layout::<A, D>(operation, shape)?;
         let values = View::repeat(&value, &layout.shape);
         build(operation, Location::Device(device.backend()), layout, |array| transfer(array, values.view()))
+    }
+
+    /// An array of the values of a `formula` that reads no array, which is given the shape.
+    pub(super) fn computed(
+        operation: &'static str,
+        shape: impl ShapeBuilder<Dim = D>,
+        device: &Device,
+        formula: impl Fn(&[usize]) -> Result<Formula<'static>>,
+    ) -> Result<Self> {
+        let location = Location::Device(device.backend());
+        // SAFETY: `evaluate` writes every element, and no formula can read a new array.
+        unsafe {
+            build_uninit(operation, location, layout::<A, D>(operation, shape)?, |array| {
+                let formula = formula(array.shape())?;
+                evaluate(operation, location, array, formula)
+            })
+        }
     }
 
     /// The `arrays` one after another along `axis`, as a row-major array. If any is on a GPU, so is the result.
@@ -145,7 +164,7 @@ impl<A: Element + One> DeviceArray<A, Ix2> {
     }
 }
 
-pub(super) fn layout<A: Element, D: Dimension>(
+fn layout<A: Element, D: Dimension>(
     operation: &'static str,
     shape: impl ShapeBuilder<Dim = D>,
 ) -> Result<Layout> {

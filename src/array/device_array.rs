@@ -1,23 +1,26 @@
 //! The array that lives on a device.
 
-use std::fmt;
 use std::marker::PhantomData;
 
-use ndarray::{Dimension, Ix2};
+use ndarray::{Dimension, IntoDimension, Ix2};
 
 use super::build::{ArraySpec, Build, build_uninit};
 use super::kind::OnDevice;
 use super::operand::{Operand, OperandMut, Read, Write, dimension};
-use crate::backend::{Access, Buffer, Shared, Strided, Unique, View, ViewMut, Writable};
+use crate::backend::{Access, Borrowed, Buffer, Cow, Shared, Strided, Unique, View, ViewMut, Writable};
 use crate::dispatch::{broadcast, transfer};
 use crate::types::element::HasDType;
-use crate::{Device, Element, Result};
+use crate::types::error::{Result, require};
+use crate::{Device, Element};
 
 /// An array on a [`Device`]. It has the methods that host arrays have, and they run where it is.
 ///
 /// Use it through [`DeviceArray`], [`DeviceView`] and [`DeviceViewMut`]. On a GPU, calls are queued
 /// and return at once, unless the host needs a value from them. The CPU can hold device arrays
 /// too, so one program serves machines of both kinds.
+///
+/// It prints as an ndarray does, and fetches only the elements that are shown. `==` and approx's traits compare it with
+/// device and host arrays. Arithmetic starts with [`lazy`](crate::ExprExt::lazy).
 ///
 /// ```
 /// # use {ndarray::{array, s}, ndarray_accel::prelude::*};
@@ -27,7 +30,7 @@ use crate::{Device, Element, Result};
 /// # Ok::<(), ndarray_accel::Error>(())
 /// ```
 pub struct DeviceArrayBase<S, A, D> {
-    /// Of type `A`, with a rank that suits `D`, and located on a device.
+    /// The elements, which have type `A` and a rank that suits `D`, and are located on a device.
     pub(super) elements: Strided<S>,
     types: PhantomData<(A, D)>,
 }
@@ -38,6 +41,8 @@ pub type DeviceArray<A, D> = DeviceArrayBase<Buffer, A, D>;
 pub type DeviceView<'a, A, D> = DeviceArrayBase<Shared<'a>, A, D>;
 /// A mutable view of a [`DeviceArray`].
 pub type DeviceViewMut<'a, A, D> = DeviceArrayBase<Unique<'a>, A, D>;
+/// A shared view of a [`DeviceArray`], or a copy that stands in for one. See [`reshape`](DeviceArrayBase::reshape).
+pub type DeviceCow<'a, A, D> = DeviceArrayBase<Cow<'a>, A, D>;
 
 impl<S: Access, A: Element, D: Dimension> DeviceArrayBase<S, A, D> {
     pub(super) fn new(elements: Strided<S>) -> Self {
@@ -85,7 +90,38 @@ impl<S: Access, A: Element, D: Dimension> DeviceArrayBase<S, A, D> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn dim(&self) -> D::Pattern {
-        dimension::<D>(self.shape().iter().copied()).into_pattern()
+        self.raw_dim().into_pattern()
+    }
+
+    /// The shape as a dimension, to make another array with.
+    ///
+    /// ```
+    /// # use ndarray_accel::prelude::*;
+    /// let a = DeviceArray::<u8, _>::zeros((2, 3), &Device::auto())?;
+    /// assert_eq!(a, ndarray::Array::zeros(a.raw_dim()));
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn raw_dim(&self) -> D {
+        dimension(self.shape().iter().copied())
+    }
+
+    /// One element. On a GPU this waits for the queue, so fetch many with [`to_host`](crate::TransferExt::to_host).
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) if the array has no such index.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[1, 2], [3, 4]].to_device(&Device::auto())?.get((1, 0))?, 3);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn get(&self, index: impl IntoDimension) -> Result<A> {
+        let (index, shape, mut value) =
+            (index.into_dimension().as_array_view().to_vec(), self.shape(), [A::default()]);
+        let exists = index.len() == shape.len() && index.iter().zip(shape).all(|(place, len)| place < len);
+        require!(exists, Shape, "get", "shape {shape:?} has no index {index:?}");
+        let element = index.into_iter().fold(self.elements.view(), |rest, place| rest.indexed(0, place));
+        transfer(ViewMut::of_slice(&mut value, &[]), element).map(|()| value[0])
     }
 
     /// The stride of each axis, in elements.
@@ -154,6 +190,34 @@ impl<S: Access, A: Element, D: Dimension> DeviceArrayBase<S, A, D> {
     /// ```
     pub fn as_ptr(&self) -> *const A {
         self.elements.start().cast()
+    }
+}
+
+impl<S: Borrowed, A: Element, D: Dimension> DeviceArrayBase<S, A, D> {
+    /// A copy of a view's elements, as by [`try_clone`](Self::try_clone).
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let mut a = array![[1, 2], [3, 4]].to_device(&Device::auto())?;
+    /// let row = a.row(0)?.to_owned()?;
+    /// a.fill(0)?;
+    /// assert_eq!(row, array![1, 2]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn to_owned(&self) -> Result<DeviceArray<A, D>> {
+        self.try_clone()
+    }
+}
+
+impl<A: Element, D: Dimension> DeviceCow<'_, A, D> {
+    /// Whether the elements are those of the original array.
+    pub fn is_view(&self) -> bool {
+        self.elements.is_borrowed()
+    }
+
+    /// A copy of the elements, as by [`try_clone`](Self::try_clone).
+    pub fn to_owned(&self) -> Result<DeviceArray<A, D>> {
+        self.try_clone()
     }
 }
 
@@ -247,18 +311,6 @@ impl<A: Element, D: Dimension> Clone for DeviceView<'_, A, D> {
     }
 }
 
-/// Describes the array without reading it, which on a GPU would mean waiting.
-impl<S: Access, A: Element, D: Dimension> fmt::Debug for DeviceArrayBase<S, A, D> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DeviceArray")
-            .field("element", &format_args!("{}", std::any::type_name::<A>()))
-            .field("shape", &self.shape())
-            .field("strides", &self.strides())
-            .field("device", &format_args!("{}", self.device()))
-            .finish()
-    }
-}
-
 impl<S: Access, A, D> Read for DeviceArrayBase<S, A, D> {
     fn erased(&self) -> View<'_> {
         self.elements.view()
@@ -291,7 +343,7 @@ impl<A: Element, D: Dimension> Build for DeviceArray<A, D> {
         let backend = spec.location.backend();
         // Whatever bits a GPU's memory holds are a value of every element type but `bool`.
         let zeroed = spec.is_zeroed() && (backend.is_host_memory() || A::DTYPE == bool::DTYPE);
-        // SAFETY: the elements are cleared next, or else the caller of `build_uninit` answers for them.
+        // SAFETY: the elements are cleared next, or else the caller of `build_uninit` guarantees that `fill` writes them.
         let mut elements =
             unsafe { Strided::allocate_uninit(spec.operation, backend, A::DTYPE, spec.layout) }?;
         if zeroed {

@@ -1,8 +1,12 @@
 //! The dimension types of matrices and of batches of them.
 
-use ndarray::{Array, Dimension, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
+use ndarray::{Array, Array0, Dimension, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
 
+use super::build::build;
+use super::kind::Kind;
 use super::operand::dimension;
+use crate::backend::{Layout, Location, ViewMut};
+use crate::{Element, Result};
 
 /// The dimension of a matrix, or of a batch of matrices in the last two axes. Sealed.
 #[diagnostic::on_unimplemented(
@@ -14,12 +18,28 @@ pub trait MatrixDim: Dimension + Sealed {
     /// A host value for each matrix: `T` itself for `Ix2`, and otherwise an array over the batch axes.
     type Each<T>;
 
+    /// An element for each matrix: `T` itself for `Ix2`, and otherwise an array of the kind `K` over the batch axes.
+    type PerMatrix<K: Kind, T: Element>;
+
     /// The dimension of the solutions for right-hand sides of dimension `E`. It is `E` itself, except that
     /// one vector which a batch shares has a solution for each matrix.
     type Solution<E: Dimension>: Dimension;
 
     #[doc(hidden)]
     fn each<T>(batch: &[usize], values: Vec<T>) -> Self::Each<T>;
+
+    #[doc(hidden)]
+    fn per_matrix<K: Kind, T: Element>(values: PerMatrix) -> Result<Self::PerMatrix<K, T>>;
+}
+
+/// How to compute an element for each matrix of a batch.
+pub struct PerMatrix<'a> {
+    pub(crate) operation: &'static str,
+    /// Where the matrices are.
+    pub(crate) location: Location,
+    pub(crate) batch: &'a [usize],
+    /// Writes an array of the batch's shape.
+    pub(crate) fill: &'a dyn Fn(ViewMut) -> Result<()>,
 }
 
 pub trait Sealed {}
@@ -28,7 +48,12 @@ impl Sealed for Ix2 {}
 
 impl MatrixDim for Ix2 {
     type Each<T> = T;
+    type PerMatrix<K: Kind, T: Element> = T;
     type Solution<E: Dimension> = E;
+
+    fn per_matrix<K: Kind, T: Element>(PerMatrix { operation, fill, .. }: PerMatrix) -> Result<T> {
+        build(operation, Location::Host, Layout::row_major(&[]), fill).map(Array0::into_scalar)
+    }
 
     fn each<T>(_: &[usize], mut values: Vec<T>) -> T {
         values.pop().expect("a matrix has its value")
@@ -50,7 +75,12 @@ macro_rules! batches {
 
         impl MatrixDim for $whole {
             type Each<T> = Array<T, $batch>;
+            type PerMatrix<K: Kind, T: Element> = K::Owned<T, $batch>;
             type Solution<E: Dimension> = $solution;
+
+            fn per_matrix<K: Kind, T: Element>(values: PerMatrix) -> Result<K::Owned<T, $batch>> {
+                build(values.operation, values.location, Layout::row_major(values.batch), values.fill)
+            }
 
             fn each<T>(batch: &[usize], values: Vec<T>) -> Self::Each<T> {
                 Array::from_shape_vec(dimension::<$batch>(batch.iter().copied()), values).expect("each matrix has its value")

@@ -135,6 +135,7 @@ pub(super) unsafe fn checked_view<S: Borrowed>(
         operation,
         "the address {first:p} is null, or not aligned to {alignment} bytes"
     );
-    // SAFETY: the caller answers for the memory, and elements that can be written have been shown to be distinct.
+    // SAFETY: the caller guarantees that the memory is valid, and elements that can be written have been shown to be
+    // distinct.
     Ok(unsafe { Strided::from_raw(first, dtype, layout, Location::Device(backend)) })
 }

@@ -3,10 +3,6 @@
 use ndarray::{Dimension, ShapeBuilder};
 
 use super::DeviceArray;
-use super::build::build_uninit;
-use super::constructors::layout;
-use crate::backend::Location;
-use crate::dispatch::fused::evaluate;
 use crate::formula::{Formula, random};
 use crate::types::element::DType;
 use crate::{Device, FloatElement, Result};
@@ -48,13 +44,6 @@ impl<A: FloatElement, D: Dimension> DeviceArray<A, D> {
         seed: u64,
         device: &Device,
     ) -> Result<Self> {
-        let location = Location::Device(device.backend());
-        // SAFETY: `evaluate` writes every element, and this formula reads none.
-        unsafe {
-            build_uninit(operation, location, layout::<A, D>(operation, shape)?, |array| {
-                let formula = distribution(array.shape(), A::DTYPE, seed);
-                evaluate(operation, location, array, formula)
-            })
-        }
+        Self::computed(operation, shape, device, |shape| Ok(distribution(shape, A::DTYPE, seed)))
     }
 }

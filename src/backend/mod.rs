@@ -10,7 +10,6 @@ mod cuda;
 pub(crate) mod fused;
 mod operands;
 mod rates;
-mod scaling;
 mod spectral;
 mod tasks;
 mod traits;
@@ -22,11 +21,8 @@ pub(crate) use cpu::{CPU, CallInProgress, HOST, allocate_block, join, try_collec
 pub(crate) use cuda::gpu_count;
 pub(crate) use cuda::{diagnostics, is_gpu_open, open_gpu, open_gpu_with_blas};
 use num_complex::Complex64;
-pub(crate) use operands::{
-    BadPivot, PanelMethod, Pivoting, RankUpdate, Reduce, RowSwaps, Sweeps, Symmetry, Triangular,
-};
+pub(crate) use operands::{PanelMethod, Pivoting, RankUpdate, RowSwaps, Sweeps, Symmetry, Triangular};
 pub(crate) use rates::Rates;
-pub(crate) use scaling::{Scales, Splitting};
 use spectral::Spectral;
 pub(crate) use spectral::{BANDWIDTH, Bisection, Bulges, Diamonds, Merge};
 use tasks::Task;
@@ -38,7 +34,7 @@ pub(crate) use view::layout::common_shape;
 pub(crate) use view::mask::Mask;
 pub(crate) use view::matrix::{MatMut, MatRef, Matrix, Workspace};
 pub(crate) use view::storage::Location;
-pub use view::storage::{Access, Borrowed, Buffer, Shared, Unique, Writable};
+pub use view::storage::{Access, Borrowed, Buffer, Cow, Shared, Unique, Writable};
 pub use view::strided::{Strided, View, ViewMut};
 pub(crate) use view::workspace::ReadOnlyCopy;
 

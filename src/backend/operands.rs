@@ -159,26 +159,6 @@ impl<'a> RowSwaps<'a> {
 pub(crate) struct Sweeps<'a> {
     pub lower: Triangular<'a>,
     pub upper: Triangular<'a>,
-    /// They come first, or last if they are being undone.
+    /// The exchanges of rows. They come before the triangles, or after them if they are being undone.
     pub swaps: Option<RowSwaps<'a>>,
-}
-
-/// What a column is reduced to, in f64. `Reduce` in reduce.cu.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(i32)]
-pub(crate) enum Reduce {
-    /// The largest modulus, or NaN if there is one.
-    MaxAbs,
-    /// The Euclidean length, slowly, but without overflow or underflow.
-    Norm2,
-    SumAbs,
-}
-
-/// What marks the failure of a factorization on its diagonal. `BadPivot` in reduce.cu.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(i32)]
-pub(crate) enum BadPivot {
-    Zero,
-    /// Its real part is zero, negative or NaN.
-    NotPositive,
 }

@@ -3,7 +3,7 @@
 /// Operations per second in large products, and the other things that time goes on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rates {
-    /// Of f16 summed in f32, if that is any faster than f32.
+    /// The rate of f16 products that are summed in f32, if that is any faster than f32.
     pub half: Option<f64>,
     pub single: f64,
     pub double: f64,

@@ -50,9 +50,9 @@ pub(crate) trait Spectral {
 
 /// The kind of band that a chase reduces, and where it keeps its reflectors: in an upper triangle, as [`Diamonds`] shows.
 pub(crate) enum Bulges<'a> {
-    /// It becomes tridiagonal, and has space for them in its own upper triangle.
+    /// A Hermitian band becomes tridiagonal. Its own upper triangle has space for the reflectors.
     Hermitian { keeps_reflectors: bool },
-    /// It becomes bidiagonal. The left ones go to this square, and the right ones to its transpose.
+    /// A lower band becomes bidiagonal. The left reflectors go to this square, and the right ones to its transpose.
     Lower { reflectors: Option<MatMut<'a>> },
 }
 

@@ -32,7 +32,7 @@ impl Tiling {
 pub(crate) enum Priority {
     /// The next panel waits for it.
     Critical,
-    /// It is not needed before the panel in this column of tiles.
+    /// The task is not needed before the panel in this column of tiles.
     Column(usize),
 }
 

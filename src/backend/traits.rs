@@ -10,8 +10,8 @@ use std::panic::RefUnwindSafe;
 
 use super::fused::Pass;
 use super::{
-    BadPivot, Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, RankUpdate, Rates, Reduce,
-    RowSwaps, Scales, Spectral, Splitting, Sweeps, Task, Tiling, Triangular, View, ViewMut,
+    Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, RankUpdate, Rates, RowSwaps, Spectral,
+    Sweeps, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::types::element::DType;
 use crate::{Band, ConversionReport, Overflow, Result};
@@ -30,7 +30,7 @@ pub(crate) trait Backend:
     + Sync
     + RefUnwindSafe
 {
-    /// For telling users which GPU this is; `None` for the CPU. Algorithms ask what it can do instead.
+    /// Which GPU this is, for telling users; `None` for the CPU. Algorithms ask what a backend can do instead.
     fn gpu_info(&self) -> Option<&GpuInfo>;
 
     fn rates(&self) -> Rates;
@@ -66,7 +66,7 @@ pub(crate) trait Memory {
     /// `bytes > 0` bytes of unspecified content, aligned for every element.
     fn allocate(&self, bytes: usize) -> Result<*mut u8>;
 
-    /// The same, but the host must not read a byte before it has been written.
+    /// Like `allocate`, but uninitialized: the host must not read a byte before it has been written.
     fn allocate_uninit(&self, bytes: usize) -> Result<*mut u8> {
         self.allocate(bytes)
     }
@@ -141,26 +141,9 @@ pub(crate) trait Auxiliary {
     /// Exchanges rows of `[top; bottom]`, where `top` has a row for each exchange.
     fn swap_rows(&self, top: MatMut, bottom: MatMut, swaps: RowSwaps) -> Result<()>;
 
-    /// Reduces each column of `a`, which has any strides, to its entry in the f64 row `results`.
-    fn reduce_columns(&self, results: MatMut, a: MatRef, reduction: Reduce) -> Result<()>;
-
-    /// Writes the first place on the diagonal of `a` that has a `bad` pivot to the one `usize` of `index`. It
-    /// writes `usize::MAX` if there is none.
-    fn find_on_diagonal(&self, index: MatMut, a: MatRef, bad: BadPivot) -> Result<()>;
-
     /// Sums the moduli in each row of the Hermitian matrix whose lower triangle is `a`. The column
     /// `sums` has the element type of `a`.
     fn hermitian_moduli(&self, sums: MatMut, a: MatRef) -> Result<()>;
-
-    /// Scales the rows of one column-major matrix, then its columns, in f64. An entry becomes zero if
-    /// both its parts are then below `least`.
-    fn scale_lines(&self, a: MatMut, scales: Scales, least: f64) -> Result<()>;
-
-    /// Scales the rows of `src`, then its columns, in f64, and rounds the entries under `mask` to `dst`.
-    fn rescale(&self, dst: MatMut, mask: Mask, src: MatRef, scales: Scales) -> Result<()>;
-
-    /// Rounds an f32 matrix to the f16 factor of a product that `splitting` describes.
-    fn split(&self, parts: MatMut, src: MatRef, splitting: Splitting) -> Result<()>;
 }
 
 /// Products and triangular solves.
@@ -213,7 +196,7 @@ pub(crate) trait Panels {
         self.leaf_sizes(a.dtype()).panel
     }
 
-    /// Whether the square `a` is factored sooner in the other layout, the way there and back included.
+    /// Whether factoring the square `a` is faster in the other layout, with both transpositions counted.
     fn prefers_transposed(&self, a: MatRef, method: PanelMethod) -> bool;
 
     /// Householder QR of a panel no wider than tall. Writes the upper triangle of `t`.

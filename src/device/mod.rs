@@ -69,11 +69,10 @@ impl Device {
 
     /// The first GPU where there is one and it pays, and otherwise the CPU.
     ///
-    /// Device arrays are made on the GPU. A call on host arrays goes there only if its arithmetic
-    /// outweighs the transfers, which that of conversions and diagonals never does. Until something has
-    /// opened the GPU, calls stay on the CPU, up to the one at which the time that a GPU would have saved repays
-    /// opening it. If the GPU is full or fails, a call whose results are host arrays carries on with the CPU,
-    /// unless it is a factorization that would be faster in slabs.
+    /// Device arrays are made on the GPU. A call on host arrays goes there only if its arithmetic outweighs the transfers,
+    /// which that of conversions and diagonals never does. Until something has opened the GPU, calls stay on the CPU, up to
+    /// the one at which a GPU would have saved more time than opening it takes. If the GPU is full or fails, a call whose
+    /// results are host arrays carries on with the CPU, unless it is a factorization that would be faster in slabs.
     ///
     /// ```
     /// # use {ndarray::array, ndarray_accel::prelude::*};

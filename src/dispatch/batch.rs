@@ -1,7 +1,9 @@
 //! Runs an algorithm over the leading axes of its operands.
 
-use super::staging::{MATRIX_LIMIT, Output, broadcast, copy_on, transfer, try_on_stacks};
-use super::streaming::RetryableError;
+use super::output::Output;
+use super::pieces::RetryableError;
+use super::staging::{MATRIX_LIMIT, broadcast, try_on_stacks};
+use super::transfer::{copy_on, transfer};
 use crate::backend::{Access, HOST, MatMut, MatRef, Strided, View, ViewMut, join};
 use crate::types::error::{Result, require};
 

@@ -92,8 +92,8 @@ impl Work {
     }
 }
 
-/// Whether the GPU is open, or would have `saved` enough by now to repay opening it. So a short program never
-/// opens it, and a long one loses at most about twice what opening costs, as in the ski-rental problem.
+/// Whether the GPU is open, or would have `saved` enough by now to be worth opening. So a short program never opens it, and
+/// a long one loses at most about twice what opening costs, as in the ski-rental problem.
 fn is_worth_opening(saved: f64) -> bool {
     static FORGONE_SECONDS: Mutex<f64> = Mutex::new(0.0);
     let mut forgone = FORGONE_SECONDS.lock().unwrap_or_else(PoisonError::into_inner);

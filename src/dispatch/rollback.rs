@@ -5,8 +5,9 @@
 
 use std::iter::{repeat_n, zip};
 
-use super::staging::Output;
-use super::streaming::run_copy;
+use super::output::Output;
+use super::pieces::{RetryableError, in_pieces};
+use super::transfer::transfer;
 use crate::Result;
 use crate::backend::{Backend, View, ViewMut, try_collect};
 use crate::tuning::algo::WIDEST_TILE;
@@ -19,7 +20,6 @@ impl<const O: usize> Rollback<O> {
 
     /// `in_place` says which of the `outputs` are worked on where they lie.
     pub fn prepare(
-        operation: &'static str,
         backend: &dyn Backend,
         outputs: &[Output; O],
         in_place: [bool; O],
@@ -31,23 +31,18 @@ impl<const O: usize> Rollback<O> {
             return Ok(rollback);
         }
         for index in (0..O).filter(at_risk) {
-            rollback.0[index] = Some(save(operation, outputs[index].get().view())?);
+            rollback.0[index] = Some(save(outputs[index].get().view())?);
         }
         Ok(rollback)
     }
 
     /// Puts the old values back if the `outcome` is a lack of memory.
-    pub fn after<R>(
-        self,
-        operation: &'static str,
-        outcome: Result<R>,
-        outputs: &mut [Output; O],
-    ) -> Result<R> {
+    pub fn after<R>(self, outcome: Result<R>, outputs: &mut [Output; O]) -> Result<R> {
         if outcome.as_ref().is_err_and(crate::Error::is_out_of_memory) {
             for (words, output) in zip(self.0, outputs) {
                 let Some(mut words) = words else { continue };
-                let old = ViewMut::like(&mut words, output.get()).into_device();
-                run_copy(operation, output.get_mut().into_device(), old.view())?;
+                let (old, backend) = (ViewMut::like(&mut words, output.get()), output.get().backend());
+                copy_in_pieces(backend, output.get_mut(), old.view())?;
             }
         }
         outcome
@@ -56,21 +51,30 @@ impl<const O: usize> Rollback<O> {
 
 /// Runs a `call` that spoils `a` where it lies, and takes at most this much `workspace`. If it is refused, `a` is as it was.
 pub(crate) fn with_rollback<R>(
-    operation: &'static str,
     mut a: ViewMut,
     workspace: usize,
     call: impl FnOnce(ViewMut) -> Result<R>,
 ) -> Result<R> {
-    let rollback =
-        Rollback([(!a.backend().can_allocate(workspace)?).then(|| save(operation, a.view())).transpose()?]);
+    let rollback = Rollback([(!a.backend().can_allocate(workspace)?).then(|| save(a.view())).transpose()?]);
     let outcome = call(a.view_mut());
-    rollback.after(operation, outcome, &mut [Output::Updated(a)])
+    rollback.after(outcome, &mut [Output::Updated(a)])
 }
 
-fn save(operation: &'static str, old: View) -> Result<Vec<u128>> {
-    let (mut words, old) =
-        (try_collect(repeat_n(0, old.bytes().div_ceil(size_of::<u128>())))?, old.into_device());
-    run_copy(operation, ViewMut::like(&mut words, &old).into_device(), old).map(|()| words)
+fn save(old: View) -> Result<Vec<u128>> {
+    let mut words = try_collect(repeat_n(0, old.bytes().div_ceil(size_of::<u128>())))?;
+    copy_in_pieces(old.backend(), ViewMut::like(&mut words, &old), old).map(|()| words)
+}
+
+/// A view with gaps goes through a buffer on its `backend`, which may have little room.
+fn copy_in_pieces(backend: &'static dyn Backend, mut dst: ViewMut, src: View) -> Result<()> {
+    in_pieces(
+        src.shape(),
+        |axis| src.strides()[axis].unsigned_abs() as f64,
+        |piece| {
+            transfer(dst.view_mut().part(piece), src.view().part(piece))
+                .map_err(|error| RetryableError::new(error, Some(backend)))
+        },
+    )
 }
 
 /// A bound on the bytes of workspace that any algorithm has at one time.

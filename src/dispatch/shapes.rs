@@ -91,7 +91,7 @@ impl LeftProduct {
         Ok(Self { side, op: if adjoint { Op::ConjTrans } else { Op::NoTrans } })
     }
 
-    /// The same for the adjoint of the unitary matrix, if `op` is a transposition.
+    /// This product with the adjoint of the unitary matrix, if `op` is a transposition.
     pub fn under(self, op: Op) -> Self {
         Self {
             op: if (self.op == Op::NoTrans) == (op == Op::NoTrans) { Op::NoTrans } else { Op::ConjTrans },

@@ -3,94 +3,19 @@
 use std::array;
 use std::iter::zip;
 
+use super::output::Output;
+use super::pieces::RetryableError;
 use super::placement::{choose_backend, falls_back, resident_backend, with_cpu_fallback};
 use super::rollback::Rollback;
-use super::streaming::{Piece, RetryableError};
+use super::transfer::transfer;
 use super::{Arithmetic, Work};
-use crate::backend::{
-    Backend, Buffer, CPU, CallInProgress, Coefficient, Layout, Location, MatMut, MatRef, Strided, View,
-    ViewMut, ZERO,
-};
+use crate::backend::{Backend, Buffer, CallInProgress, Location, MatMut, MatRef, Strided, View, ViewMut};
 use crate::tuning::cpu::TASK_PRODUCTS;
 use crate::types::error::{Error, Result, require};
 
 /// The most rows, columns or stride that cuBLAS takes. It holds on the CPU too, so that a program
 /// does not change its behaviour with its device.
 pub(crate) const MATRIX_LIMIT: usize = i32::MAX as usize;
-
-/// An operand that a call writes.
-pub(crate) enum Output<'a> {
-    /// Some of its old values are read, or must be kept. If memory runs out, it is left as it was.
-    Updated(ViewMut<'a>),
-    /// Updated by work that allocates before it writes, so that it never needs to be put back.
-    UpdatedAtOnce(ViewMut<'a>),
-    /// Updated, and of no use to anyone if the call fails: a copy that was made for the call.
-    Scratch(ViewMut<'a>),
-    /// All of it is written, so its old values need not travel.
-    Overwritten(ViewMut<'a>),
-}
-
-impl<'a> Output<'a> {
-    /// A receiver whose old values count only through the factor `beta`.
-    pub fn scaled_by(beta: Coefficient, c: ViewMut<'a>) -> Self {
-        if beta == ZERO { Self::Overwritten(c) } else { Self::Updated(c) }
-    }
-
-    pub fn get(&self) -> &ViewMut<'a> {
-        let (Self::Updated(view) | Self::UpdatedAtOnce(view) | Self::Scratch(view) | Self::Overwritten(view)) =
-            self;
-        view
-    }
-
-    pub fn get_mut(&mut self) -> ViewMut<'_> {
-        let (Self::Updated(view) | Self::UpdatedAtOnce(view) | Self::Scratch(view) | Self::Overwritten(view)) =
-            self;
-        view.view_mut()
-    }
-
-    pub fn part(&mut self, piece: &Piece) -> Output<'_> {
-        match self {
-            Self::Updated(view) => Output::Updated(view.view_mut().part(piece)),
-            Self::UpdatedAtOnce(view) => Output::UpdatedAtOnce(view.view_mut().part(piece)),
-            Self::Scratch(view) => Output::Scratch(view.view_mut().part(piece)),
-            Self::Overwritten(view) => Output::Overwritten(view.view_mut().part(piece)),
-        }
-    }
-}
-
-/// Copies between any two places.
-pub(crate) fn transfer(dst: ViewMut, src: View) -> Result<()> {
-    let (to, from) = (dst.backend(), src.backend());
-    let _span =
-        tracing::trace_span!("transfer", %from, %to, shape = ?dst.shape(), bytes = dst.bytes()).entered();
-    match (to.is_host_memory(), from.is_host_memory()) {
-        _ if to == from => to.copy(dst, src),
-        (_, true) => to.upload(dst, src),
-        // Repeats are made on the host, to save device memory and bus time.
-        (true, _) if src.layout().has_repeats() => {
-            let distinct = copy_on(to, src.view().without_repeats())?;
-            to.copy(dst, distinct.view().broadcast(src.shape()).expect("only repeats were cut"))
-        }
-        (true, _) => from.download(dst, src),
-        _ => to.upload(dst, copy_on(&CPU, src)?.view()),
-    }
-}
-
-pub(crate) fn copy_on(backend: &'static dyn Backend, src: View) -> Result<Strided<Buffer>> {
-    copy_in_layout("a temporary copy", backend, src.layout().compacted(), src)
-}
-
-/// A copy of `src`, whose shape the compact `layout` has.
-pub(crate) fn copy_in_layout(
-    operation: &'static str,
-    backend: &'static dyn Backend,
-    layout: Layout,
-    src: View,
-) -> Result<Strided<Buffer>> {
-    // SAFETY: a transfer writes every element and reads none, and after a failure the copy is dropped.
-    let mut copy = unsafe { Strided::allocate_uninit(operation, backend, src.dtype(), layout) }?;
-    transfer(copy.view_mut(), src).map(|()| copy)
-}
 
 /// `view`, which is the argument called `name`, stretched to `shape`.
 pub(crate) fn broadcast<'a>(
@@ -126,7 +51,7 @@ pub(crate) fn run_on_matrices<const O: usize, const I: usize, R>(
     try_on_matrices(operation, arithmetic, outputs, inputs, algorithm).map_err(|failure| failure.error)
 }
 
-/// The same, for a caller that can go on in pieces.
+/// Like [`run_on_matrices`], for a caller that can go on in pieces.
 pub(crate) fn try_on_matrices<const O: usize, const I: usize, R>(
     operation: &'static str,
     arithmetic: impl Into<Arithmetic>,
@@ -139,7 +64,7 @@ pub(crate) fn try_on_matrices<const O: usize, const I: usize, R>(
     })
 }
 
-/// The same for stacks of matrices. An input may repeat along any of its batch axes.
+/// Like [`try_on_matrices`], for stacks of matrices. An input may repeat along any of its batch axes.
 pub(crate) fn try_on_stacks<const O: usize, const I: usize, R>(
     operation: &'static str,
     arithmetic: Arithmetic,
@@ -234,11 +159,11 @@ fn run<const O: usize, const I: usize, R>(
         let in_place = stage.outputs.each_ref().map(Option::is_none);
         // Work without products needs no workspace once it has begun to write.
         let rollback = match arithmetic.is_some_and(|arithmetic| arithmetic.products > 0.0) && !restartable {
-            true => Rollback::prepare(operation, backend, &outputs, in_place, &inputs)?,
+            true => Rollback::prepare(backend, &outputs, in_place, &inputs)?,
             false => Rollback::NONE,
         };
         let result = stage.perform(&mut outputs, &inputs, &mut body);
-        let result = rollback.after(operation, result, &mut outputs)?;
+        let result = rollback.after(result, &mut outputs)?;
         // A fault in queued work must show while the outputs still have their old values.
         if falls_back(backend, for_host) {
             backend.synchronize()?;

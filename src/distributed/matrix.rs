@@ -78,7 +78,7 @@ impl<A: Number> DistributedMatrix<A> {
         &self.local
     }
 
-    /// The same, for writing.
+    /// Like [`local`](Self::local), for writing.
     pub fn local_mut(&mut self) -> DeviceViewMut<'_, A, Ix2> {
         self.local.view_mut()
     }
@@ -88,7 +88,7 @@ impl<A: Number> DistributedMatrix<A> {
         Array1::from_shape_fn(self.local.nrows(), |i| self.grid.shares()[0].global(i))
     }
 
-    /// The same for the columns.
+    /// Like [`row_indices`](Self::row_indices), for the columns.
     pub fn column_indices(&self) -> Array1<usize> {
         Array1::from_shape_fn(self.local.ncols(), |j| self.grid.shares()[1].global(j))
     }

@@ -9,7 +9,7 @@ use crate::{Device, Result};
 
 /// One rank's part of its machine.
 pub(super) struct Share {
-    /// Its place among the machine's ranks.
+    /// This rank's place among the ranks of its machine.
     place: usize,
     pub threads: usize,
 }

@@ -10,7 +10,7 @@ use crate::backend::try_collect;
 use crate::{DeviceArray, ExprExt, Number, Result, TransferExt};
 
 impl<A: Number> DistributedMatrix<A> {
-    /// For each column of the whole, a power of two near its largest modulus. It and its reciprocal are normal.
+    /// A power of two near the largest modulus of each global column. Both it and its reciprocal are normal.
     pub(super) fn column_units(&self, call: Call) -> Result<Vec<f64>> {
         let own = try_collect(std::iter::repeat_n(0.0, self.shape[1])).and_then(|mut own| {
             if !self.local.is_empty() {

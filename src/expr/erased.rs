@@ -1,5 +1,7 @@
 //! An expression without its types, so that users' crates compile only a call for each operation.
 
+use ndarray::Axis;
+
 use crate::array::{Build, build_uninit};
 use crate::backend::fused::{Binary, Rearrangement, Shape, Unary};
 use crate::backend::{Layout, Location, View, ViewMut};
@@ -7,7 +9,7 @@ use crate::dispatch::fused;
 use crate::dispatch::shapes::{can_insert_axis, has_axis};
 use crate::formula::{Formula, Reduction, Value, castable};
 use crate::types::element::DType;
-use crate::types::error::{Result, require};
+use crate::types::error::{Error, Result, require};
 
 #[derive(Clone)]
 pub struct Erased<'a> {
@@ -24,6 +26,10 @@ impl<'a> Erased<'a> {
 
     pub(crate) fn scalar(dtype: DType, words: [u64; 2]) -> Self {
         Self { formula: Formula::scalar(dtype, words), location: Location::Host }
+    }
+
+    pub(crate) fn failed(error: Error) -> Self {
+        Self { formula: Err(error), location: Location::Host }
     }
 
     fn formula(&self) -> Result<&Formula<'a>> {
@@ -62,7 +68,7 @@ impl<'a> Erased<'a> {
         self.combine(operation, &[other], &|values| values[0].binary(op, values[1]))
     }
 
-    /// The same with this expression as the second operand.
+    /// Like [`binary`](Self::binary), with this expression as the second operand.
     pub(crate) fn binary_from(&self, operation: &'static str, op: Binary, other: &Self) -> Self {
         self.combine(operation, &[other], &|values| values[1].binary(op, values[0]))
     }
@@ -111,20 +117,24 @@ impl<'a> Erased<'a> {
         fused::evaluate(operation, self.location, output, self.formula()?.clone())
     }
 
-    /// Reduces the `axes` away, and writes every element of `output`, which has the other axes.
+    /// Reduces the `axes` away, which ascend, and writes every element of `output`, which has the other axes.
     pub(crate) fn reduce_into(
         &self,
         operation: &'static str,
         reduction: Reduction,
-        axes: std::ops::Range<usize>,
+        axes: impl Iterator<Item = usize> + Clone,
         output: ViewMut,
     ) -> Result<()> {
         let formula = self.formula()?;
-        reduction.check(operation, formula.shape(), formula.shape()[axes.clone()].iter().product())?;
+        reduction.check(
+            operation,
+            formula.shape(),
+            axes.clone().map(|axis| formula.shape()[axis]).product(),
+        )?;
         fused::reduce(operation, self.location, axes.fold(output, ViewMut::with_new_axis), formula, reduction)
     }
 
-    /// The same for all axes, and an `output` of none.
+    /// Like [`reduce_into`](Self::reduce_into), for all axes and an `output` of none.
     pub(crate) fn reduce_all(
         &self,
         operation: &'static str,
@@ -138,15 +148,18 @@ impl<'a> Erased<'a> {
         &self,
         operation: &'static str,
         reduction: Reduction,
-        axis: usize,
+        axes: &[Axis],
     ) -> Result<X> {
-        let mut shape = Shape::from_slice(self.shape()?);
-        has_axis(operation, &shape, axis)?;
-        shape.remove(axis);
+        let whole = self.shape()?;
+        axes.iter().try_for_each(|axis| has_axis(operation, whole, axis.0))?;
+        let reduced = (0..whole.len()).filter(|&axis| axes.contains(&Axis(axis)));
+        require!(reduced.clone().count() == axes.len(), Shape, operation, "{axes:?} names an axis twice");
+        let kept = (0..whole.len()).filter(|&axis| !axes.contains(&Axis(axis)));
+        let shape = Shape::from_iter(kept.map(|axis| whole[axis]));
         // SAFETY: `reduce_into` writes every element, and no expression can read a new array.
         unsafe {
             build_uninit(operation, self.location, Layout::row_major(&shape), |array| {
-                self.reduce_into(operation, reduction, axis..axis + 1, array)
+                self.reduce_into(operation, reduction, reduced.clone(), array)
             })
         }
     }

@@ -2,7 +2,7 @@
 
 use ndarray::{DimMax, Dimension};
 
-use super::{Broadcast, Expr, IntoExpr};
+use super::{Broadcast, Expr, IntoExpr, RealTerm, Term};
 use crate::backend::fused::{Binary, Unary};
 use crate::{Element, FloatElement, Kind, Numeric, Ordered, Precision};
 
@@ -29,9 +29,9 @@ macro_rules! composites {
 
 /// Methods with a second operand, which `binary_from` takes first.
 macro_rules! pairs {
-    ($($(#[$doc:meta])+ $method:ident = $how:ident($op:ident) -> $element:ty;)+) => {$(
+    ($term:ident: $($(#[$doc:meta])+ $method:ident = $how:ident($op:ident) -> $element:ty;)+) => {$(
         $(#[$doc])+
-        pub fn $method<R: IntoExpr<'a, A>>(&self, other: R) -> Expr<'a, K, $element, Broadcast<D, R::Dim>>
+        pub fn $method<R: $term<'a, A>>(&self, other: R) -> Expr<'a, K, $element, Broadcast<D, R::Dim>>
         where
             D: DimMax<R::Dim>,
         {
@@ -59,7 +59,7 @@ impl<'a, K: Kind, A: Element, D: Dimension> Expr<'a, K, A, D> {
         Expr::new(self.erased.cast(B::DTYPE))
     }
 
-    pairs! {
+    pairs! { RealTerm:
         /// `x == other`.
         eq = binary(Eq) -> bool;
         /// `x != other`.
@@ -136,7 +136,7 @@ impl<'a, K: Kind, A: Numeric, D: Dimension> Expr<'a, K, A, D> {
 /// # Ok::<(), ndarray_accel::Error>(())
 /// ```
 impl<'a, K: Kind, A: Ordered, D: Dimension> Expr<'a, K, A, D> {
-    pairs! {
+    pairs! { RealTerm:
         /// `x < other`.
         lt = binary(Lt) -> bool;
         /// `x <= other`.
@@ -153,7 +153,7 @@ impl<'a, K: Kind, A: Ordered, D: Dimension> Expr<'a, K, A, D> {
 
     /// `x.maximum(least).minimum(most)`. As in NumPy, `most` wins if the bounds cross.
     #[doc(alias = "clip")]
-    pub fn clamp<L: IntoExpr<'a, A>, M: IntoExpr<'a, A>, E: Dimension + DimMax<M::Dim>>(
+    pub fn clamp<L: RealTerm<'a, A>, M: RealTerm<'a, A>, E: Dimension + DimMax<M::Dim>>(
         &self,
         least: L,
         most: M,
@@ -228,7 +228,7 @@ impl<'a, K: Kind, A: FloatElement, D: Dimension> Expr<'a, K, A, D> {
         Self::new(self.erased.map("powi", &|x| x.powi(n.into())))
     }
 
-    pairs! {
+    pairs! { Term:
         /// `x` to the power `other`. A complex power is `exp(other · ln x)`, and its error grows with that product.
         powf = binary(Pow) -> A;
     }
@@ -286,7 +286,7 @@ impl<'a, K: Kind, A: Precision, D: Dimension> Expr<'a, K, A, D> {
         signum -> A;
     }
 
-    pairs! {
+    pairs! { RealTerm:
         /// The angle of the point `(other, x)`.
         atan2 = binary(Atan2) -> A;
         /// `√(x² + other²)`, which overflows only if it must.

@@ -1,5 +1,6 @@
 //! The expression type that users hold.
 
+mod axes;
 mod erased;
 mod functions;
 mod operators;
@@ -8,9 +9,10 @@ mod reductions;
 use std::fmt;
 use std::marker::PhantomData;
 
+pub use axes::Axes;
 pub(crate) use erased::Erased;
 use ndarray::{Axis, Dimension};
-pub use operators::{Broadcast, IntoExpr};
+pub use operators::{Broadcast, IntoExpr, RealTerm, Term};
 
 use crate::{Element, Kind, OperandMut, Result};
 
@@ -31,7 +33,8 @@ use crate::{Element, Kind, OperandMut, Result};
 ///
 /// - `K` is the [`Kind`] of the first array in the formula. Results are of that kind, and live where that array does.
 ///   The pass runs with its device operands, or else on the [current](crate::Device::current) device.
-/// - Both sides of an operator have one element type: nothing is promoted unless it is [`cast`](Self::cast).
+/// - Both sides of an operator have one element type: nothing is promoted unless it is [`cast`](Self::cast). But a
+///   scalar [may be real](Term).
 /// - `+ − × ÷` and `sqrt` of f32 and f64 give ndarray's bits on every device. f16 and bf16 are computed in f32,
 ///   and rounded when they are stored, or cast to a 16-bit type. Integers wrap, and `x / 0` and `x % 0` are zero.
 /// - An expression that is used twice within a formula is computed once.
@@ -42,14 +45,15 @@ use crate::{Element, Kind, OperandMut, Result};
 /// # Errors
 /// Building an expression never fails. Evaluating it returns the first fault, before anything is written:
 /// - [`Shape`](crate::Error::Shape) for shapes that do not broadcast, or an axis that is not there;
-/// - [`TooLarge`](crate::Error::TooLarge) past 64 arrays or 1000 operations. Scalars and constants count among those,
-///   and a complex operation counts as the real ones that it is made of. A reduction takes up to 2⁴⁴ elements;
+/// - [`TooLarge`](crate::Error::TooLarge) past 64 arrays or 1000 operations. Scalars count among those.
+///   A reduction takes up to 2⁴⁴ elements;
 /// - [`InvalidArgument`](crate::Error::InvalidArgument) for 128-bit integers.
 #[must_use = "an expression computes nothing until it is evaluated or reduced"]
 pub struct Expr<'a, K, A, D> {
     erased: Erased<'a>,
     types: PhantomData<(K, A, D)>,
-    /// `update` lends out an array that it then writes. Another thread must not be reading it by then.
+    /// `update` lets an expression borrow an array that it then writes. Another thread must not be reading the array by
+    /// then.
     stays_on_its_thread: PhantomData<*const ()>,
 }
 

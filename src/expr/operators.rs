@@ -10,44 +10,87 @@ use super::{Erased, Expr};
 use crate::array::{IntoView, Read};
 use crate::backend::Access;
 use crate::backend::fused::{Binary, Unary};
+use crate::types::element::ScalarFor;
 use crate::{DeviceArrayBase, DeviceView, Element, Numeric, OnDevice, OnHost, Ordered};
 
 /// The dimension that two others broadcast to.
 pub type Broadcast<D, E> = <D as DimMax<E>>::Output;
 
-/// An argument of an expression's operators and methods: a scalar `A`, another [`Expr`] or a reference to one,
-/// a view of an array of either kind, or a reference to one. Sealed.
+/// What an operator takes beside an expression of `A`: a scalar, another [`Expr`] or a reference to one, a view of an array of
+/// either kind, or a reference to one. Sealed.
+///
+/// The scalar is an `A`, or a real number: the type of a complex `A`'s parts, or `f32` for a type of 16 bits.
+///
+/// ```
+/// # use {ndarray::array, ndarray_accel::{Complex, Result, prelude::*}};
+/// assert_eq!((array![Complex::new(2.0_f64, 4.0)].lazy() * 0.5).eval()?, array![Complex::new(1.0, 2.0)]);
+/// fn normalized<A: Number>(x: &mut ndarray::Array1<A>) -> Result<()> {
+///     let length = x.lazy().norm_l2()?;
+///     x.update(|x| x / length)
+/// }
+/// # Ok::<(), ndarray_accel::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot join an expression of `{A}`",
     label = "not a scalar, an expression or a reference to an array of `{A}`",
     note = "pass an array by reference. Types never promote, so `cast` one side"
 )]
-pub trait IntoExpr<'a, A> {
+pub trait Term<'a, A> {
     /// `Ix0` for a scalar.
     type Dim: Dimension;
+    #[doc(hidden)]
+    type Elem;
 
     #[doc(hidden)]
     fn into_erased(self) -> Erased<'a>;
 }
 
-impl<'a, A: Element> IntoExpr<'a, A> for A {
+/// A [`Term`] whose elements are exactly `A`, so that `A` can be inferred from it. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot join an expression of `{A}`",
+    label = "not a scalar, an expression or a reference to an array of `{A}`",
+    note = "pass an array by reference. Types never promote, so `cast` one side"
+)]
+pub trait IntoExpr<'a, A>: Term<'a, A> {}
+
+#[diagnostic::do_not_recommend]
+impl<'a, A, T: Term<'a, A, Elem = A>> IntoExpr<'a, A> for T {}
+
+/// What a comparison or a real function takes: an [`IntoExpr`], or an `f32` beside `f16` or `bf16`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot join an expression of `{A}`",
+    label = "not a scalar, an expression or a reference to an array of `{A}`",
+    note = "pass an array by reference. Types never promote, so `cast` one side"
+)]
+pub trait RealTerm<'a, A>: Term<'a, A> {}
+
+#[diagnostic::do_not_recommend]
+impl<'a, A, T: IntoExpr<'a, A>> RealTerm<'a, A> for T {}
+impl RealTerm<'_, f16> for f32 {}
+impl RealTerm<'_, bf16> for f32 {}
+
+#[diagnostic::do_not_recommend]
+impl<'a, A: Element, S: Element + ScalarFor<A>> Term<'a, A> for S {
     type Dim = Ix0;
+    type Elem = S;
 
     fn into_erased(self) -> Erased<'a> {
-        Erased::scalar(A::DTYPE, self.widened_bits())
+        Erased::scalar(if S::DTYPE.is_complex() { A::DTYPE } else { A::DTYPE.part() }, self.widened_bits())
     }
 }
 
-impl<'a, 'b: 'a, K, A: Element, D: Dimension> IntoExpr<'a, A> for Expr<'b, K, A, D> {
+impl<'a, 'b: 'a, K, A: Element, D: Dimension> Term<'a, A> for Expr<'b, K, A, D> {
     type Dim = D;
+    type Elem = A;
 
     fn into_erased(self) -> Erased<'a> {
         self.erased
     }
 }
 
-impl<'a, 'b: 'a, K, A: Element, D: Dimension> IntoExpr<'a, A> for &Expr<'b, K, A, D> {
+impl<'a, 'b: 'a, K, A: Element, D: Dimension> Term<'a, A> for &Expr<'b, K, A, D> {
     type Dim = D;
+    type Elem = A;
 
     fn into_erased(self) -> Erased<'a> {
         self.erased.clone()
@@ -56,8 +99,9 @@ impl<'a, 'b: 'a, K, A: Element, D: Dimension> IntoExpr<'a, A> for &Expr<'b, K, A
 
 macro_rules! view_argument {
     ($($view:ident),+) => {$(
-        impl<'a, 'b: 'a, A: Element, D: Dimension> IntoExpr<'a, A> for $view<'b, A, D> {
+        impl<'a, 'b: 'a, A: Element, D: Dimension> Term<'a, A> for $view<'b, A, D> {
             type Dim = D;
+            type Elem = A;
 
             fn into_erased(self) -> Erased<'a> {
                 Erased::array(IntoView::into_view(self))
@@ -69,8 +113,9 @@ view_argument!(ArrayView, DeviceView);
 
 macro_rules! array_argument {
     ([$($parameters:tt)*] $array:ty) => {
-        impl<'a, 'b: 'a, A: Element, E: Dimension, $($parameters)*> IntoExpr<'a, A> for &'b $array {
+        impl<'a, 'b: 'a, A: Element, E: Dimension, $($parameters)*> Term<'a, A> for &'b $array {
             type Dim = E;
+            type Elem = A;
 
             fn into_erased(self) -> Erased<'a> {
                 Erased::array(self.erased())
@@ -93,7 +138,7 @@ macro_rules! by_value_and_reference {
 /// One operator with `$this` on either side, and an array or a view on the other.
 macro_rules! beside_arrays {
     ($this:ty, $A:ty, [$($element:tt)*] $operator:ident $method:ident $op:ident) => {
-        impl<'a, K, D: Dimension + DimMax<R::Dim>, R: IntoExpr<'a, $A>, $($element)*> ops::$operator<R> for $this {
+        impl<'a, K, D: Dimension + DimMax<R::Dim>, R: Term<'a, $A>, $($element)*> ops::$operator<R> for $this {
             type Output = Expr<'a, K, $A, Broadcast<D, R::Dim>>;
 
             fn $method(self, right: R) -> Self::Output {
@@ -111,19 +156,26 @@ macro_rules! beside_arrays {
             type Output = Expr<'a, $kind, $A, Broadcast<E, D>>;
 
             fn $method(self, right: $this) -> Self::Output {
-                Expr::new(IntoExpr::<$A>::into_erased(self).binary(stringify!($method), Binary::$op, &right.erased))
+                Expr::new(Term::<$A>::into_erased(self).binary(stringify!($method), Binary::$op, &right.erased))
             }
         }
     };
 }
 
 macro_rules! after_scalar {
-    ($this:ty, $A:ty, $operator:ident $method:ident $op:ident) => {
-        impl<'a, K, D> ops::$operator<$this> for $A {
+    ($this:ty, $A:ty, $scalar:ty, [$($element:tt)*] $operator:ident $method:ident $op:ident) => {
+        impl<'a, K, D, $($element)*> ops::$operator<$this> for $scalar
+        where
+            Self: ScalarFor<$A>,
+        {
             type Output = Expr<'a, K, $A, D>;
 
             fn $method(self, right: $this) -> Self::Output {
-                Expr::new(right.erased.binary_from(stringify!($method), Binary::$op, &self.into_erased()))
+                Expr::new(right.erased.binary_from(
+                    stringify!($method),
+                    Binary::$op,
+                    &Term::<$A>::into_erased(self),
+                ))
             }
         }
     };
@@ -132,10 +184,10 @@ macro_rules! after_scalar {
 macro_rules! arithmetic {
     ($bound:ident $operator:ident $method:ident $(, $complex:ty)*) => {
         by_value_and_reference!(beside_arrays! A, [A: $bound] $operator $method $operator);
-        arithmetic!(@ $operator $method: u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f16, bf16, f32, f64 $(, $complex)*);
+        arithmetic!(@ $bound $operator $method: u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f16, bf16, f32, f64 $(, $complex)*);
     };
-    (@ $operator:ident $method:ident: $($scalar:ty),+) => {
-        $(by_value_and_reference!(after_scalar! $scalar, $operator $method $operator);)+
+    (@ $bound:ident $operator:ident $method:ident: $($scalar:ty),+) => {
+        $(by_value_and_reference!(after_scalar! A, $scalar, [A: $bound] $operator $method $operator);)+
     };
 }
 arithmetic!(Numeric Add add, Complex<f16>, Complex<bf16>, Complex<f32>, Complex<f64>);
@@ -147,7 +199,7 @@ arithmetic!(Ordered Rem rem);
 macro_rules! logic {
     ($($operator:ident $method:ident $op:ident),+) => {$(
         by_value_and_reference!(beside_arrays! bool, [] $operator $method $op);
-        by_value_and_reference!(after_scalar! bool, $operator $method $op);
+        by_value_and_reference!(after_scalar! bool, bool, [] $operator $method $op);
     )+};
 }
 logic!(BitAnd bitand Min, BitOr bitor Max, BitXor bitxor Ne);

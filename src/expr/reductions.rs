@@ -2,7 +2,7 @@
 
 use ndarray::{Axis, Dimension, Ix1};
 
-use super::{Expr, IntoExpr};
+use super::{Axes, Expr, IntoExpr};
 use crate::backend::ViewMut;
 use crate::formula::Reduction;
 use crate::{Element, FloatElement, Kind, Numeric, Ordered, Precision, Result};
@@ -15,9 +15,9 @@ macro_rules! reductions {
             self.reduce(stringify!($whole), Reduction::$reduction $({ $argument })?)
         }
 
-        #[doc = concat!("The [`", stringify!($whole), "`](Self::", stringify!($whole), ") of each line along `axis`.")]
-        pub fn $along(&self, axis: Axis $(, $argument: f64)?) -> Result<K::Owned<$element, D::Smaller>> {
-            self.erased.reduce_axis(stringify!($along), Reduction::$reduction $({ $argument })?, axis.0)
+        #[doc = concat!("The [`", stringify!($whole), "`](Self::", stringify!($whole), ") along one axis, or [several](Axes) at once.")]
+        pub fn $along<X: Axes>(&self, axes: X $(, $argument: f64)?) -> Result<K::Owned<$element, X::Rest<D>>> {
+            self.erased.reduce_axis(stringify!($along), Reduction::$reduction $({ $argument })?, axes.as_axes())
         }
     )+};
 }
@@ -141,22 +141,22 @@ impl<K: Kind, A: Ordered, D: Dimension> Expr<'_, K, A, D> {
 
     /// The index of the least element in each line along `axis`.
     pub fn argmin_axis(&self, axis: Axis) -> Result<K::Owned<usize, D::Smaller>> {
-        self.erased.reduce_axis("argmin_axis", Reduction::ArgMin, axis.0)
+        self.erased.reduce_axis("argmin_axis", Reduction::ArgMin, &[axis])
     }
 
     /// The index of the greatest element in each line along `axis`.
     pub fn argmax_axis(&self, axis: Axis) -> Result<K::Owned<usize, D::Smaller>> {
-        self.erased.reduce_axis("argmax_axis", Reduction::ArgMax, axis.0)
+        self.erased.reduce_axis("argmax_axis", Reduction::ArgMax, &[axis])
     }
 }
 
-/// # Any and all
+/// # Masks
 ///
 /// ```
 /// # use {ndarray::array, ndarray_accel::prelude::*};
 /// let x = array![1.0, f64::NAN];
 /// assert!(x.lazy().is_nan().any()? && !x.lazy().is_finite().all()?);
-/// assert_eq!(x.lazy().is_nan().cast::<usize>().sum()?, 1);
+/// assert_eq!(x.lazy().is_nan().count()?, 1);
 /// # Ok::<(), ndarray_accel::Error>(())
 /// ```
 impl<K: Kind, D: Dimension> Expr<'_, K, bool, D> {
@@ -165,5 +165,16 @@ impl<K: Kind, D: Dimension> Expr<'_, K, bool, D> {
         any any_axis() = Any -> bool;
         /// Whether no element is false.
         all all_axis() = All -> bool;
+    }
+
+    /// The number of elements that are true.
+    #[doc(alias = "count_nonzero")]
+    pub fn count(&self) -> Result<usize> {
+        self.cast::<usize>().reduce("count", Reduction::Sum)
+    }
+
+    /// The [`count`](Self::count) along one axis, or [several](Axes) at once.
+    pub fn count_axis<X: Axes>(&self, axes: X) -> Result<K::Owned<usize, X::Rest<D>>> {
+        self.cast::<usize>().erased.reduce_axis("count_axis", Reduction::Sum, axes.as_axes())
     }
 }

@@ -3,13 +3,13 @@
 use ndarray::Ix2;
 
 use crate::array::OperandMut;
-use crate::backend::{BadPivot, MatMut, ViewMut};
+use crate::backend::{MatMut, ViewMut};
 use crate::dispatch::Factoring;
 use crate::dispatch::shapes::square;
 use crate::dispatch::{Output, run_on_matrices};
 use crate::linalg::cholesky;
 use crate::linalg::cholesky::inverse;
-use crate::linalg::reduce::find_on_diagonal;
+use crate::linalg::reduce::{BadPivot, find_on_diagonal};
 use crate::{Error, Number, Result, Triangle, UnitDiag};
 
 /// Kernels that work in place on one triangle of a square matrix, and leave the other alone.

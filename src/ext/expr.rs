@@ -49,6 +49,42 @@ pub trait ExprExt<A: Element>: Operand<Elem = A> {
         update("update", self.erased_mut(), |old| formula(Expr::new(old)).erased().clone())
     }
 
+    /// Like [`update`](Self::update), for a closure that can fail, such as one that reduces the old elements. If it does, nothing
+    /// is written.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let mut x = array![1.0, 3.0];
+    /// x.try_update(|x| Ok(&x - x.mean()?))?;
+    /// assert_eq!(x, array![-1.0, 1.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn try_update<'a, K, E>(
+        &'a mut self,
+        formula: impl FnOnce(Expr<'a, Self::Kind, A, Self::Dim>) -> Result<Expr<'a, K, A, E>>,
+    ) -> Result<()>
+    where
+        Self: OperandMut,
+    {
+        update("try_update", self.erased_mut(), |old| {
+            formula(Expr::new(old)).map_or_else(Erased::failed, |new| new.erased().clone())
+        })
+    }
+
+    /// The number of elements of a mask that are true.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![true, false, true].to_device(&Device::auto())?.count()?, 2);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn count(&self) -> Result<usize>
+    where
+        A: Into<bool>,
+    {
+        Expr::<Self::Kind, bool, Self::Dim>::new(Erased::array(self.erased())).count()
+    }
+
     /// The slices along `axis` at the `indices`, in their order, as a row-major array.
     ///
     /// # Errors
@@ -111,7 +147,7 @@ pub(super) fn update<'a>(
 /// Along the last axis.
 pub(super) fn dot_products<X: Build>(operation: &'static str, a: &Erased, b: &Erased) -> Result<X> {
     let products = a.products(operation, b);
-    products.reduce_axis(operation, Reduction::Sum, products.shape()?.len() - 1)
+    products.reduce_axis(operation, Reduction::Sum, &[Axis(products.shape()?.len() - 1)])
 }
 
 fn index_select<X: Build>(a: View, axis: usize, indices: View) -> Result<X> {

@@ -3,13 +3,13 @@
 use ndarray::Ix2;
 
 use crate::array::{MatrixOperand, OperandMut, build};
-use crate::backend::{BadPivot, Layout, Pivoting, RowSwaps, View, ViewMut};
+use crate::backend::{Layout, Pivoting, RowSwaps, View, ViewMut};
 use crate::dispatch::shapes::{block_size, products, same_shape, shape_of};
 use crate::dispatch::{Arithmetic, Factoring};
 use crate::dispatch::{Output, run_on_matrices};
 use crate::linalg::lu;
 use crate::linalg::lu::incremental;
-use crate::linalg::reduce::find_on_diagonal;
+use crate::linalg::reduce::{BadPivot, find_on_diagonal};
 use crate::types::error::{Error, Result, require};
 use crate::{Direction, Number, Op, Pivots, StackLu, TileLu};
 

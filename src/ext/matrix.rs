@@ -1,11 +1,11 @@
 //! Products, copies and norms of matrices and batches of them.
 
-use ndarray::{ArrayD, DimMax, Dimension, Ix1};
+use ndarray::{ArrayD, Axis, DimMax, Dimension, Ix1};
 
 use super::expr::dot_products;
-use crate::array::{Build, build, build_uninit};
+use crate::array::{Build, PerMatrix, build, build_uninit};
 use crate::backend::fused::Unary;
-use crate::backend::{Layout, Location, Mask, ONE, Strided, View, ZERO, common_shape};
+use crate::backend::{Layout, Location, Mask, ONE, Strided, View, ViewMut, ZERO, common_shape};
 use crate::dispatch::shapes::{last_two_axes, under};
 use crate::dispatch::streaming::multiply;
 use crate::dispatch::{Output, batch_shape, matrices, over_batch, run_on_batches};
@@ -34,7 +34,7 @@ impl<D: MatrixDim + DimMax<E>, E: MatrixDim> ProductDim<E> for D {
 /// # Errors
 /// [`Shape`](crate::Error::Shape) if there are fewer than two axes, or the shapes do not agree.
 pub trait MatrixExt<A: Multiplicand>: Operand<Elem = A, Dim: MatrixDim> {
-    /// `A B`. As in NumPy, batch axes broadcast, and a `b` of one axis is a vector. Products of f16
+    /// `A B`. As in NumPy, batch axes broadcast, and an operand of one axis is a vector. Products of f16
     /// or bf16 are summed, and returned, in f32.
     ///
     /// ```
@@ -119,6 +119,31 @@ pub trait MatrixExt<A: Multiplicand>: Operand<Elem = A, Dim: MatrixDim> {
         Ok(Self::Dim::each(batch_shape(&a), norms))
     }
 
+    /// The sum of the diagonal: a number for one matrix, and an array of the receiver's kind for a batch.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[1.0, 2.0], [3.0, 4.0]].matrix_trace()?, 5.0);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    #[doc(alias = "trace")]
+    fn matrix_trace(&self) -> Result<<Self::Dim as MatrixDim>::PerMatrix<Self::Kind, A>>
+    where
+        A: Number,
+    {
+        let (operation, a) = ("matrix_trace", self.erased());
+        last_two_axes(operation, &a)?;
+        let (diagonals, along) = (Erased::array(a.view().diagonal(0)), a.rank() - 2);
+        let fill =
+            &|traces: ViewMut| diagonals.reduce_into(operation, Reduction::Sum, along..along + 1, traces);
+        Self::Dim::per_matrix::<Self::Kind, A>(PerMatrix {
+            operation,
+            location: a.location(),
+            batch: batch_shape(&a),
+            fill,
+        })
+    }
+
     /// `Σᵢ |aᵢⱼ|²` for each column `j`, summed and returned in f64.
     ///
     /// ```
@@ -136,34 +161,56 @@ pub trait MatrixExt<A: Multiplicand>: Operand<Elem = A, Dim: MatrixDim> {
 
 impl<A: Multiplicand, X: Operand<Elem = A, Dim: MatrixDim> + ?Sized> MatrixExt<A> for X {}
 
+/// Methods of a vector.
+pub trait VectorExt<A: Multiplicand>: Operand<Elem = A, Dim = Ix1> {
+    /// `vᵀ B`, for a matrix, a batch of them or another vector. Nothing is conjugated. Products of f16 or bf16 are summed, and
+    /// returned, in f32.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) if the shapes do not agree.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![1.0, 1.0].matmul(&array![[1.0, 2.0], [3.0, 4.0]])?, array![4.0, 6.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn matmul<E: Dimension>(
+        &self,
+        b: &(impl Operand<Elem = A, Dim = E> + ?Sized),
+    ) -> Result<Self::Owned<A::Product, E::Smaller>> {
+        matmul(self.erased(), b.erased())
+    }
+}
+
+impl<A: Multiplicand, X: Operand<Elem = A, Dim = Ix1> + ?Sized> VectorExt<A> for X {}
+
+/// A vector on the left is a row, and one on the right a column. The result lacks that axis.
 fn matmul<T: Build>(a: View, b: View) -> Result<T> {
-    let ([m, k], vector, given) = (last_two_axes("matmul", &a)?, b.rank() == 1, b.clone());
-    let b = if vector { b.with_new_axis(1) } else { b };
-    let [depth, n] = last_two_axes("matmul", &b)?;
+    let (is_row, is_column) = (a.rank() == 1, b.rank() == 1);
+    let left = if is_row { a.view().with_new_axis(0) } else { a.view() };
+    let right = if is_column { b.view().with_new_axis(1) } else { b.view() };
+    let ([m, k], [depth, n]) = (last_two_axes("matmul", &left)?, last_two_axes("matmul", &right)?);
     require!(
         depth == k,
         Shape,
         "matmul",
         "the operands have shapes {:?} and {:?}, which do not multiply",
         a.shape(),
-        given.shape()
+        b.shape()
     );
 
-    let batch = common_shape(batch_shape(&a), batch_shape(&b));
+    let batch = common_shape(batch_shape(&left), batch_shape(&right));
     let (left, right) =
-        (over_batch("matmul", "the receiver", &a, &batch)?, over_batch("matmul", "b", &b, &batch)?);
-    let shape = matrices(&batch, [m, n]);
+        (over_batch("matmul", "the receiver", &left, &batch)?, over_batch("matmul", "b", &right, &batch)?);
+    let mut shape = batch.clone();
+    shape.extend((!is_row).then_some(m).into_iter().chain((!is_column).then_some(n)));
     // SAFETY: with β zero, a product writes all of `c` before it reads any.
     unsafe {
-        build_uninit(
-            "matmul",
-            a.location(),
-            Layout::row_major(&shape[..shape.len() - usize::from(vector)]),
-            |c| {
-                let c = if vector { c.with_new_axis(shape.len() - 1) } else { c };
-                multiply("matmul", c, ONE, (Op::NoTrans, left.view()), (Op::NoTrans, right.view()), ZERO)
-            },
-        )
+        build_uninit("matmul", a.location(), Layout::row_major(&shape), |c| {
+            let c = if is_row { c.with_new_axis(batch.len()) } else { c };
+            let c = if is_column { c.with_new_axis(batch.len() + 1) } else { c };
+            multiply("matmul", c, ONE, (Op::NoTrans, left.view()), (Op::NoTrans, right.view()), ZERO)
+        })
     }
 }
 
@@ -229,5 +276,5 @@ fn sums_of_squares<T: Build>(a: View) -> Result<T> {
     const OPERATION: &str = "column_sums_of_squares";
     last_two_axes(OPERATION, &a)?;
     let rows = a.rank() - 2;
-    widened(a).map(OPERATION, &|x| x.norm_sqr()).reduce_axis(OPERATION, Reduction::Sum, rows)
+    widened(a).map(OPERATION, &|x| x.norm_sqr()).reduce_axis(OPERATION, Reduction::Sum, &[Axis(rows)])
 }

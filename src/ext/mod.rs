@@ -37,7 +37,7 @@ pub use expr::ExprExt;
 pub use factor::FactorExt;
 pub use hermitian::HermitianExt;
 pub use lu::LuExt;
-pub use matrix::{MatrixExt, ProductDim};
+pub use matrix::{MatrixExt, ProductDim, VectorExt};
 pub use mixed::MixedExt;
 pub use qr::QrExt;
 pub use reflector::{BlockReflector, ReflectorExt};

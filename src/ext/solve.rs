@@ -1,11 +1,12 @@
 //! Solvers that need no factor object.
 
 use crate::array::Build;
-use crate::backend::{BadPivot, Mask, ONE, View, ViewMut};
+use crate::backend::{Mask, ONE, View, ViewMut};
 use crate::dispatch::shapes::{check_cutoff, last_two_axes, products, shape_of, square};
 use crate::dispatch::streaming::Fit;
 use crate::dispatch::{Output, batch_shape, over_batch, run_on_batches};
 use crate::factor::{Rhs, Solutions, find_failures};
+use crate::linalg::reduce::BadPivot;
 use crate::linalg::{blas, least_squares};
 use crate::types::error::{Result, require};
 use crate::{Element, MatrixDim, Number, Op, Operand, Triangle, UnitDiag};

@@ -3,11 +3,9 @@
 use ndarray::ArrayD;
 
 use super::stored::{Arrays, Factorization};
-use super::{Each, Like, Plan, Solutions, Stored};
+use super::{Each, Like, OverBatch, PerMatrix, Plan, Solutions, Stored};
 use crate::array::build;
-use crate::backend::{
-    Access, BadPivot, Layout, Location, MatRef, Strided, View, ViewMut, Workspace, try_collect,
-};
+use crate::backend::{Access, Layout, Location, MatRef, Strided, View, ViewMut, Workspace, try_collect};
 use crate::dispatch::shapes::shape_of;
 use crate::dispatch::streaming::slabs;
 use crate::dispatch::{
@@ -16,7 +14,7 @@ use crate::dispatch::{
 use crate::linalg::cholesky::{CholeskyFactors, potrf};
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::update;
-use crate::linalg::reduce::ln_determinants;
+use crate::linalg::reduce::{BadPivot, ln_determinants};
 use crate::linalg::slabs::{Method, Slabs};
 use crate::tuning::algo::most_picked_members;
 use crate::types::element::HasDType;
@@ -28,7 +26,7 @@ use crate::{Failure, MatrixDim, Number, Op, Operand};
 #[derive(Clone)]
 pub struct CholeskyFactor<X> {
     pub(super) stored: Stored<X, Cholesky>,
-    /// For each matrix, or empty if none has any.
+    /// The jitter of each matrix. It is empty if no matrix has any.
     pub(super) jitter: Vec<f64>,
 }
 
@@ -127,6 +125,32 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
         Ok(X::Dim::each(batch_shape(&factor.matrices), logs))
     }
 
+    /// [`ln_det`](Self::ln_det) as an array of the factored kind, so that it stays on the device. That of one matrix has no axis.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let f = array![[[1.0]], [[1.0]]].to_device(&Device::auto())?.cholesky_factor()?;
+    /// assert_eq!(f.ln_det_array()?, array![0.0, 0.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn ln_det_array(&self) -> Result<OverBatch<X, f64>> {
+        self.stored.view().value_array("ln_det_array", |factors, logs| ln_determinants(logs, factors.l, 2.0))
+    }
+
+    /// `det A`: a number for one matrix, and an array of the factored kind for a batch. It overflows or underflows only if the
+    /// result does, which is usual at large orders. [`ln_det`](Self::ln_det) never does.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[4.0, 2.0], [2.0, 10.0]].cholesky_factor()?.det()?, 36.0);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn det(&self) -> Result<PerMatrix<X, X::Elem>> {
+        self.stored
+            .view()
+            .per_matrix::<X::Dim, X::Kind, _>("det", |factors, values| factors.determinants(values))
+    }
+
     /// An estimate of `1 / (‖A‖₁ ‖A⁻¹‖₁)`, in O(n²) operations. It is never too small.
     ///
     /// ```
@@ -137,6 +161,18 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// ```
     pub fn rcond(&self) -> Result<Each<X, f64>> {
         self.stored.view().rcond::<X::Dim>()
+    }
+
+    /// [`rcond`](Self::rcond) as an array of the factored kind, so that it stays on the device. That of one matrix has no axis.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let f = array![[[4.0]], [[9.0]]].to_device(&Device::auto())?.cholesky_factor()?;
+    /// assert_eq!(f.rcond_array()?.lazy().gt(0.5).count()?, 2);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn rcond_array(&self) -> Result<OverBatch<X, f64>> {
+        self.stored.view().rcond_array()
     }
 
     /// What [`cholesky_factor_with_jitter`](crate::FactorExt::cholesky_factor_with_jitter) added to the diagonal.

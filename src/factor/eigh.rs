@@ -161,9 +161,7 @@ impl Problem<'_> {
             return self.of_copy(a.view()).and_then(finish);
         }
         let workspace = most_workspace(shape_of(&a, Op::NoTrans)[0], a.bytes());
-        with_rollback(self.operation, a.into_device(), workspace, |a| {
-            self.solve(a, wanted, location).and_then(finish)
-        })
+        with_rollback(a.into_device(), workspace, |a| self.solve(a, wanted, location).and_then(finish))
     }
 
     fn solve(&self, a: ViewMut, wanted: Range<usize>, location: Location) -> Result<Decomposition> {

@@ -1,11 +1,11 @@
 //! Finds the matrices of a batch whose factorization has failed.
 
-use crate::backend::{BadPivot, HOST, Layout, MatRef, Strided, View, try_collect, try_collect_in_parallel};
+use crate::backend::{HOST, Layout, MatRef, Strided, View, try_collect, try_collect_in_parallel};
 use crate::dispatch::{Output, batch_shape, copy_on, matrices, run_on_batches};
 use crate::formula::Reduction;
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::total;
-use crate::linalg::reduce::found;
+use crate::linalg::reduce::{BadPivot, find_on_diagonals, found};
 use crate::types::element::HasDType;
 use crate::{Error, Failure, Result};
 
@@ -29,7 +29,7 @@ fn search(operation: &'static str, a: View, bad: BadPivot) -> Result<Vec<Failure
         0.0,
         [Output::Overwritten(indices.view_mut())],
         [a.view().into_device()],
-        |[index], [a]| a.backend().find_on_diagonal(index, a, bad),
+        |[index], [a]| find_on_diagonals(index, a, bad),
     )?;
     let is_batch = a.rank() > 2;
     list_failures(indices.view().into_matrix(), |matrix, index| match bad {

@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::stored::{Arrays, Factorization};
-use super::{Each, Like, Plan, Solutions, Stored};
+use super::{Each, Like, OverBatch, PerMatrix, Plan, Solutions, Stored};
 use crate::backend::{Mask, MatRef, Pivoting, try_collect_in_parallel};
 use crate::dispatch::{Factoring, Output, batch_shape, run_on_batches};
 use crate::linalg::lu::{LuFactors, getrf};
@@ -118,6 +118,36 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
         Ok(X::Dim::each(batch_shape(&factor.matrices), pairs))
     }
 
+    /// The two parts of [`ln_det`](Self::ln_det) as arrays of the factored kind, so that they stay on the device. Those of one
+    /// matrix have no axis.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let (signs, logs) = array![[[1.0]], [[-1.0]]].to_device(&Device::auto())?.lu_factor()?.ln_det_array()?;
+    /// assert!(signs == array![1.0, -1.0] && logs == array![0.0, 0.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    #[expect(clippy::type_complexity, reason = "it is a pair of arrays")]
+    pub fn ln_det_array(&self) -> Result<(OverBatch<X, X::Elem>, OverBatch<X, f64>)> {
+        const OPERATION: &str = "ln_det_array";
+        let factor = self.stored.view().square(OPERATION)?;
+        let signs = factor.value_array(OPERATION, |factors, signs| factors.determinant_signs(signs))?;
+        Ok((signs, factor.value_array(OPERATION, |factors, logs| ln_determinants(logs, factors.lu, 1.0))?))
+    }
+
+    /// `det A`: a number for one matrix, and an array of the factored kind for a batch. It overflows or underflows only if the
+    /// result does, which is usual at large orders. [`ln_det`](Self::ln_det) never does.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// assert_eq!(array![[1.0, 1.0], [2.0, 4.0]].lu_factor()?.det()?, 2.0);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn det(&self) -> Result<PerMatrix<X, X::Elem>> {
+        let factor = self.stored.view().square("det")?;
+        factor.per_matrix::<X::Dim, X::Kind, _>("det", |factors, values| factors.determinants(values))
+    }
+
     /// An estimate of `1 / (‖A‖₁ ‖A⁻¹‖₁)`, in O(n²) operations. It is never too small.
     ///
     /// ```
@@ -128,6 +158,18 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// ```
     pub fn rcond(&self) -> Result<Each<X, f64>> {
         self.stored.view().square("rcond")?.rcond::<X::Dim>()
+    }
+
+    /// [`rcond`](Self::rcond) as an array of the factored kind, so that it stays on the device. That of one matrix has no axis.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let f = array![[[4.0]], [[9.0]]].to_device(&Device::auto())?.lu_factor()?;
+    /// assert_eq!(f.rcond_array()?.lazy().gt(0.5).count()?, 2);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn rcond_array(&self) -> Result<OverBatch<X, f64>> {
+        self.stored.view().square("rcond_array")?.rcond_array()
     }
 
     /// The matrices that have a zero pivot. In a batch their solutions hold infinities or NaNs.

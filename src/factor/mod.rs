@@ -51,6 +51,12 @@ pub(crate) type RealVectors<X> = <X as Operand>::Owned<
 /// A value for each matrix of `X`.
 type Each<X, T> = <<X as Operand>::Dim as MatrixDim>::Each<T>;
 
+/// An element for each matrix of `X`: a number for one, and an array of its kind for a batch.
+type PerMatrix<X, T> = <<X as Operand>::Dim as MatrixDim>::PerMatrix<<X as Operand>::Kind, T>;
+/// An array of `X`'s kind over its batch axes, which has no axis for one matrix.
+type OverBatch<X, T> =
+    <X as Operand>::Owned<T, <<<X as Operand>::Dim as Dimension>::Smaller as Dimension>::Smaller>;
+
 /// What all the factors that keep a [`Stored`] have in common, given their other fields.
 macro_rules! stored_factors {
     ($($factor:ident $({ $other:ident })?),+) => {$(

@@ -4,7 +4,7 @@ use ndarray::Ix2;
 use smallvec::smallvec;
 
 use super::stored::{Arrays, Factorization};
-use super::{Each, Like, Plan, Solutions, Stored, StreamingQr};
+use super::{Each, Like, OverBatch, Plan, Solutions, Stored, StreamingQr};
 use crate::backend::{MatRef, View};
 use crate::dispatch::{Factoring, Output, batch_shape, run_on_batches};
 use crate::linalg::qr::headroom::{Depth, Headroom};
@@ -123,6 +123,18 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>, const LQ: bool> HouseholderFactor
     /// ```
     pub fn rcond(&self) -> Result<Each<X, f64>> {
         self.stored.view().rcond::<X::Dim>()
+    }
+
+    /// [`rcond`](Self::rcond) as an array of the factored kind, so that it stays on the device. That of one matrix has no axis.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let f = array![[[4.0]], [[9.0]]].to_device(&Device::auto())?.qr_factor()?;
+    /// assert_eq!(f.rcond_array()?.lazy().gt(0.5).count()?, 2);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn rcond_array(&self) -> Result<OverBatch<X, f64>> {
+        self.stored.view().rcond_array()
     }
 
     /// The matrices that have a zero on their triangle's diagonal. In a batch their solutions hold infinities or NaNs.

@@ -15,8 +15,9 @@ pub(crate) struct Rhs<'a> {
 }
 
 impl<'a> Rhs<'a> {
-    /// For a `batch` of matrices of this many `rows`. `b` is one vector if it has one axis, and holds vectors if
-    /// it has one axis fewer than the matrices. It is stretched to the batch axes that it has together with them.
+    /// The right-hand sides for a `batch` of matrices of this many `rows`. `b` is one vector if it has one axis, and holds
+    /// vectors if it has one axis fewer than the matrices. It is stretched to the batch axes that it has together with
+    /// them.
     pub fn new(operation: &'static str, b: View<'a>, batch: &[usize], rows: usize) -> Result<Self> {
         let (vectors, given) = (b.rank() == 1 || b.rank() == batch.len() + 1, b.clone());
         let matrices = if vectors { b.with_new_axis(given.rank()) } else { b };
@@ -35,7 +36,7 @@ impl<'a> Rhs<'a> {
         Ok(Self { operation, matrices, vectors })
     }
 
-    /// For a method that takes no batches.
+    /// The right-hand sides of a method that takes no batches.
     pub fn of_one_matrix(operation: &'static str, b: View<'a>, rows: usize) -> Result<Self> {
         require!(
             b.rank() <= 2,

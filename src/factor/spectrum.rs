@@ -49,7 +49,7 @@ pub(super) use spectral_factors;
 #[derive(Clone)]
 pub(crate) struct Values {
     operation: &'static str,
-    /// Of the matrices, and so of the arrays that are given out.
+    /// The location of the matrices, and so of the arrays that are given out.
     location: Location,
     /// These three are a [`Report`](crate::linalg::spectrum::Report) for each matrix.
     columns: OwnedBuffer,

@@ -6,13 +6,14 @@ use std::sync::OnceLock;
 use smallvec::{SmallVec, smallvec};
 
 use super::view::FactorView;
-use crate::backend::{Access, Backend, BadPivot, Buffer, HOST, Layout, MatRef, Strided, View, ViewMut};
+use crate::backend::{Access, Backend, Buffer, HOST, Layout, MatRef, Strided, View, ViewMut};
 use crate::dispatch::shapes::{last_two_axes, shape_of, square};
 use crate::dispatch::streaming::slabs;
 use crate::dispatch::{
     Factoring, Output, batch_shape, choose_backend, copy_in_layout, copy_on, has_blas_layout, matrices,
     with_cpu_fallback,
 };
+use crate::linalg::reduce::BadPivot;
 use crate::linalg::slabs::{Method, Slabs};
 use crate::types::element::DType;
 use crate::{Device, Error, Failure, Op, Operand, OperandMut, Result};
@@ -24,7 +25,7 @@ pub(crate) type Arrays = SmallVec<[OwnedBuffer; 2]>;
 pub(crate) trait Factorization: Copy + Sync {
     /// The views that the algorithms take.
     type Factors<'a>;
-    /// For the cost model.
+    /// The kind of factorization that the cost model takes this for.
     const FACTORING: Factoring;
     const NEEDS_SQUARE: bool;
     /// What a failure leaves on the diagonal.

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::spectrum::{Values, spectral_factors};
 use super::stored::OwnedBuffer;
 use super::{Each, Like, Plan, RealVectors};
-use crate::array::{Build, per_matrix};
+use crate::array::{Build, host_values};
 use crate::backend::{Backend, Mask, MatMut, MatRef, View};
 use crate::dispatch::shapes::{check_cutoff, last_two_axes, shape_of};
 use crate::dispatch::{Factoring, Output, batch_shape, choose_backend, run_on_batches, with_cpu_fallback};
@@ -281,7 +281,7 @@ impl Svd {
         fill: impl Fn(MatMut, MatRef) -> Result<()> + Sync,
     ) -> Result<D::Each<A>> {
         let values = self.values.columns();
-        let numbers = per_matrix(operation, batch_shape(&values), |numbers| {
+        let numbers = host_values(operation, batch_shape(&values), |numbers| {
             run_on_batches(operation, 0.0, [numbers], [values.view()], |[number], [values]| {
                 fill(number, values)
             })

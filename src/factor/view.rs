@@ -8,14 +8,14 @@ use smallvec::SmallVec;
 use super::failures::find_failures;
 use super::rhs::Rhs;
 use super::stored::{Factorization, OwnedBuffer, Plan};
-use crate::array::{Build, build, per_matrix};
+use crate::array::{Build, PerMatrix, build, host_values};
 use crate::backend::{Layout, Mask, MatMut, MatRef, View, ViewMut, try_collect};
 use crate::dispatch::shapes::{LeftProduct, last_two_axes, lengths_on, products, shape_of, square, under};
 use crate::dispatch::{Output, batch_shape, matrices, over_batch, run_on_host, run_where_it_fits};
 use crate::linalg::qr::headroom::{Depth, Headroom};
 use crate::linalg::solve::{Condition, Invert, Solve, Unitary};
 use crate::types::error::{Error, Result, require};
-use crate::{Element, Failure, MatrixDim, Op, Side};
+use crate::{Element, Failure, Kind, MatrixDim, Op, Side};
 
 /// A factorization with its element and array types erased. Shapes and ops here are those of what was
 /// factored, so for an LQ they are those of the adjoint.
@@ -195,15 +195,37 @@ impl<'a, F: Factorization> FactorView<'a, F> {
         })
     }
 
-    /// A number for each matrix, which `fill` writes from the factors as a matrix of one entry.
-    pub fn values<A: Element>(
-        &self,
-        operation: &'static str,
-        fill: impl Fn(F::Factors<'_>, MatMut) -> Result<()> + Sync,
-    ) -> Result<Vec<A>> {
-        per_matrix(operation, batch_shape(&self.matrices), |values| {
+    /// Writes a number for each matrix to `values`, which has the batch's shape. `fill` sees each as a matrix of one entry.
+    fn write_values(&self, operation: &'static str, values: ViewMut, fill: impl Fill<F>) -> Result<()> {
+        let axis = values.rank();
+        let values = Output::Overwritten(values.with_new_axis(axis).with_new_axis(axis));
+        self.run(operation, 1, values, None, |factors, value, _| fill(factors, value))
+    }
+
+    /// A number for each matrix, in an array that lives with the factor if it is a device array.
+    pub fn value_array<T: Build>(&self, operation: &'static str, fill: impl Fill<F>) -> Result<T> {
+        let layout = Layout::row_major(batch_shape(&self.matrices));
+        build(operation, self.matrices.location(), layout, |values| {
+            self.write_values(operation, values, &fill)
+        })
+    }
+
+    /// A number for each matrix, on the host.
+    pub fn values<A: Element>(&self, operation: &'static str, fill: impl Fill<F>) -> Result<Vec<A>> {
+        host_values(operation, batch_shape(&self.matrices), |values| {
             self.run(operation, 1, values, None, |factors, value, _| fill(factors, value))
         })
+    }
+
+    /// A number on the host for one matrix, or for a batch an array of the kind `K`.
+    pub fn per_matrix<D: MatrixDim, K: Kind, A: Element>(
+        &self,
+        operation: &'static str,
+        fill: impl Fill<F>,
+    ) -> Result<D::PerMatrix<K, A>> {
+        let (location, batch) = (self.matrices.location(), batch_shape(&self.matrices));
+        let fill = &|values: ViewMut| self.write_values(operation, values, &fill);
+        D::per_matrix::<K, A>(PerMatrix { operation, location, batch, fill })
     }
 
     pub fn rcond<D: MatrixDim>(&self) -> Result<D::Each<f64>>
@@ -215,10 +237,23 @@ impl<'a, F: Factorization> FactorView<'a, F> {
         Ok(D::each(batch_shape(&self.matrices), values))
     }
 
+    pub fn rcond_array<T: Build>(&self) -> Result<T>
+    where
+        for<'f> F::Factors<'f>: Condition,
+    {
+        self.has_square_triangle("rcond_array")?;
+        self.value_array("rcond_array", |factors, values| factors.reciprocal_conditions(values))
+    }
+
     pub fn each<D: MatrixDim, T>(&self, values: impl ExactSizeIterator<Item = T>) -> Result<D::Each<T>> {
         Ok(D::each(batch_shape(&self.matrices), try_collect(values)?))
     }
 }
+
+/// Writes a matrix for each member from its factors.
+pub(super) trait Fill<F: Factorization>: Fn(F::Factors<'_>, MatMut) -> Result<()> + Sync {}
+
+impl<F: Factorization, T: Fn(F::Factors<'_>, MatMut) -> Result<()> + Sync> Fill<F> for T {}
 
 /// Work on one output matrix, or one batch of them, and the inputs that go with it.
 type Work<'a> = &'a (dyn Fn(MatMut, &[MatRef]) -> Result<()> + Sync);

@@ -26,7 +26,7 @@ pub(crate) struct Formula<'a> {
     dtype: DType,
     /// Each broadcasts to the shape.
     inputs: Vec<Input<'a>>,
-    /// Its results are the parts of an element.
+    /// The program whose results are the parts of an element.
     program: Program,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Formula<'a> {
         Ok(Self::new(&shape, vec![array.into()], |builder| Value::new(dtype, &builder.load(0, dtype))))
     }
 
-    /// From an element's `widened_bits`.
+    /// A constant formula, from an element's `widened_bits`.
     pub fn scalar(dtype: DType, words: [u64; 2]) -> Result<Self> {
         let ty = Type::of(computable(dtype)?);
         Ok(Self::new(&[], Vec::new(), |builder| {

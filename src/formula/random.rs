@@ -50,7 +50,7 @@ fn fraction(word: Var, digits: u32, ty: Type) -> Var {
     (word >> f64::from(64 - digits)).convert(Type::I64).convert(ty) * ((1_u64 << digits) as f64).recip()
 }
 
-/// Of a positive normal f64, by the series of `2 atanh s` for `s = (m − 1) / (m + 1)`, where `m` is near one.
+/// The logarithm of a positive normal f64, by the series of `2 atanh s` for `s = (m − 1) / (m + 1)`, where `m` is near one.
 fn ln(x: Var) -> Var {
     let exponent = (x * SQRT_2).exponent();
     let m = x * (-exponent).power_of_two();
@@ -58,7 +58,7 @@ fn ln(x: Var) -> Var {
     s * (s * s).polynomial((0..11).map(|k| 2.0 / f64::from(2 * k + 1))) + exponent * LN_2
 }
 
-/// Of an f64 within a quarter turn of zero, by Taylor's series.
+/// The sine of an f64 within a quarter turn of zero, by Taylor's series.
 fn sin(x: Var) -> Var {
     let coefficient = |k: u32| (1..=k).fold(1.0, |term, i| -term / f64::from(2 * i * (2 * i + 1)));
     x * (x * x).polynomial((0..11).map(coefficient))

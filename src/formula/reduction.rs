@@ -204,8 +204,9 @@ impl<'a> Formula<'a> {
         )
     }
 
-    /// The update of Chan, Golub and LeVeque. A state is a count and the sum of squared deviations at each of the [`scales`]. Then
-    /// for each part it has a shift, which is one of the elements, and the mean less that shift. So a large offset costs no digits.
+    /// The variance, by the update of Chan, Golub and LeVeque. A state is a count and the sum of squared deviations at each
+    /// of the [`scales`]. Then for each part it has a shift, which is one of the elements, and `mean − shift`. So a large
+    /// offset costs no digits.
     fn variance(&self, divisor: f64, takes_root: bool) -> Recipe {
         // The difference of two quarters of an f64 cannot overflow.
         let (scales, share) =
@@ -309,7 +310,7 @@ fn scales(dtype: DType) -> &'static [f64] {
     if Type::of(dtype) == Type::F64 { &[1.0, LARGE_SCALE, 1.0 / LARGE_SCALE] } else { &[1.0] }
 }
 
-/// Of the sums of squares at the [`scales`], the one that is in range, and the reciprocal of its scale.
+/// Picks the sum of squares that is in range, among those at the [`scales`], and gives it with the reciprocal of its scale.
 fn in_range<'b>(sums: &[Var<'b>]) -> (Var<'b>, Var<'b>) {
     const LEAST_SAFE_SUM: f64 = f64::from_bits((1023 - 900) << 52);
     let one = 1.0.like(sums[0]);

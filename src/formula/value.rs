@@ -72,7 +72,7 @@ impl<'b> Value<'b> {
         self.cast(self.dtype.widened())
     }
 
-    /// In f64.
+    /// `|x|`, in f64.
     pub fn modulus(self) -> Var<'b> {
         self.widened().unary(Unary::Abs).re
     }
@@ -97,6 +97,9 @@ impl<'b> Value<'b> {
     }
 
     pub fn binary(self, op: Binary, other: Self) -> Self {
+        if self.im.is_some() != other.im.is_some() {
+            return self.mixed(op, other);
+        }
         match (self.complex().zip(other.complex()), op) {
             (Some((z, w)), Binary::Eq) => (z.re.eq(w.re) & z.im.eq(w.im)).into(),
             (Some((z, w)), Binary::Ne) => (z.re.ne(w.re) | z.im.ne(w.im)).into(),
@@ -104,6 +107,19 @@ impl<'b> Value<'b> {
             (None, Binary::Eq | Binary::Ne | Binary::Lt | Binary::Le) => self.re.binary(op, other.re).into(),
             (None, Binary::Min | Binary::Max) => self.real(self.re.binary(op, other.re)),
             (None, _) => self.wrapped(self.re.binary(op, other.re)),
+        }
+    }
+
+    /// An operation on one complex operand and one real. The real one is given no imaginary zero, which an infinity could
+    /// turn into NaN.
+    fn mixed(self, op: Binary, other: Self) -> Self {
+        let (z, x) = if self.im.is_some() { (self, other.re) } else { (other, self.re) };
+        let promoted = |value: Self| Self { im: Some(value.imaginary_part().re), dtype: z.dtype, ..value };
+        match (op, self.im) {
+            (Binary::Add, _) | (Binary::Sub, Some(_)) => Self { re: self.re.binary(op, other.re), ..z },
+            (Binary::Sub, None) => Self { re: x - z.re, ..z.conj() },
+            (Binary::Mul, _) | (Binary::Div, Some(_)) => z.map_parts(|part| part.binary(op, x)),
+            _ => promoted(self).binary(op, promoted(other)),
         }
     }
 

@@ -138,7 +138,7 @@ pub(crate) fn reciprocal_conditions(values: MatMut, triangles: &[Triangular]) ->
     })
 }
 
-/// The same for one triangle, on the host.
+/// The reciprocal condition number of one triangle, on the host.
 pub(crate) fn reciprocal_condition(triangle: Triangular) -> Result<f64> {
     let mut value = triangle.matrix.workspace_of(f64::DTYPE, 1, 1)?;
     reciprocal_conditions(value.view_mut(), &[triangle])?;

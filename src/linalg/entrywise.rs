@@ -103,7 +103,7 @@ pub(crate) fn reduce_into<const N: usize>(
     fused::evaluate(&recipe, &shape, &mut [dst.into_strided()], &inputs)
 }
 
-/// The same into a new f64 matrix of this shape for each member.
+/// Like [`reduce_into`], with a new f64 matrix of this shape for each member.
 pub(crate) fn reduced_to<const N: usize>(
     (rows, cols): (usize, usize),
     reduction: Reduction,
@@ -144,7 +144,7 @@ pub(crate) fn gather_rows(dst: MatMut, src: MatRef, rows: MatRef) -> Result<()> 
     fused::gather(dst.into_strided(), src.into_strided(), 1, 0, indices)
 }
 
-/// The same standard normal numbers every time.
+/// Fills `dst` with standard normal numbers, which are the same every time.
 pub(crate) fn fill_with_noise(dst: MatMut) -> Result<()> {
     let shape = shape_of(dst.view());
     let formula = random::normal(&shape, dst.dtype(), 0x5EED);

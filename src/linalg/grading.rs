@@ -24,15 +24,15 @@ const STEEP: f64 = 4096.0;
 
 /// How the graded members of a batch have been sorted.
 pub(super) struct Sorted<const N: usize> {
-    /// Of the rows, and then of the columns if they have their own.
+    /// The permutation of the rows, and then that of the columns if they have their own.
     pub permutations: [Permutation; N],
-    /// For each member, one if its reduction will mix rows of very different sizes, and otherwise zero.
+    /// A flag for each member, which is one if its reduction will mix rows of very different sizes.
     pub is_steep: Workspace,
     blocks: Blocks,
 }
 
 impl<const N: usize> Sorted<N> {
-    /// For each member, one if it has several diagonal blocks, and otherwise zero.
+    /// A flag for each member, which is one if it has several diagonal blocks.
     pub fn is_divided(&self) -> Result<Workspace> {
         reduced_to((1, 1), Reduction::Max, [Of(self.blocks.starts.view())], |[start]| {
             one_if(start.re.gt(0.0))
@@ -110,7 +110,7 @@ fn largest(sizes: MatRef) -> Result<Workspace> {
 
 /// The diagonal blocks within which rows are sorted. In a member that is to stay as it is, each row is a block.
 struct Blocks {
-    /// For each row, the first row of its block, as an f64.
+    /// The first row of each row's block, as an f64.
     starts: Workspace,
 }
 

@@ -18,18 +18,19 @@ use crate::formula::{Reduction, Value};
 use crate::tuning::algo::strip_columns;
 use crate::types::element::HasDType;
 
-/// With fewer entries than this in an average column that equal their neighbours, errors do not add up enough to matter.
+/// The number of entries in an average column that must equal their neighbours, for errors to add up enough to matter.
 const EQUAL_ENTRIES: f64 = 8.0;
 
 pub(super) struct Refinement {
     a: Workspace,
-    /// For each member, the share of a value by which its quotient may differ, and still replace it. It is zero for a member
+    /// The share of a value by which its quotient may differ and still replace it, for each member. It is zero for a member
     /// that is not refined.
     trust: Workspace,
 }
 
 impl Refinement {
-    /// For a square `a` that is about to be reduced, if any member needs it. A steep member is left out if it `is_spared`.
+    /// The refinement of a square `a` that is about to be reduced, or `None` if no member needs it. A steep member is left
+    /// out if it `is_spared`.
     pub fn if_needed(a: MatRef, is_steep: Option<MatRef>, is_spared: Option<MatRef>) -> Result<Option<Self>> {
         let n = a.rows();
         let args = [a.block(1.., 1..), a.block(..n - 1, 1..), a.block(1.., ..n - 1)].map(Of);

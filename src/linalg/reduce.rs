@@ -1,40 +1,68 @@
 //! Numbers that sum up a matrix: one for each column, or one for each member of a batch.
 
-use super::entrywise::{
-    self,
-    Arg::{Of, Scalar},
-};
+use super::entrywise::Arg::{Of, Row, Scalar};
+use super::entrywise::{map, reduce_into, reduced_to};
 use crate::Result;
-use crate::backend::fused::Unary;
-use crate::backend::{BadPivot, MatMut, MatRef, Reduce, Workspace};
-use crate::formula::Reduction;
-use crate::types::element::HasDType;
+use crate::backend::fused::{Type, Unary};
+use crate::backend::{MatMut, MatRef, Workspace, ZERO};
+use crate::formula::{Reduction, Value};
 
-pub(crate) fn reduce_into(results: MatMut, a: MatRef, reduction: Reduce) -> Result<()> {
-    if results.is_empty() { Ok(()) } else { a.backend().reduce_columns(results, a, reduction) }
+/// The largest modulus in each column, as an f64 row.
+pub(crate) fn column_peaks(a: MatRef) -> Result<Workspace> {
+    // A maximum of nothing has no value, and a sum gives the zero that is wanted.
+    let reduction = if a.rows() == 0 { Reduction::Sum } else { Reduction::Max };
+    reduced_to((1, a.cols()), reduction, [Of(a)], |[entry]| entry.modulus().into())
 }
 
-/// An f64 row, with an entry for each column of `a`.
-pub(crate) fn reduced(a: MatRef, reduction: Reduce) -> Result<Workspace> {
-    let mut results = a.workspace_of(f64::DTYPE, 1, a.cols())?;
-    reduce_into(results.view_mut(), a, reduction).map(|()| results)
+/// The Euclidean length of each column, as an f64 row.
+pub(crate) fn column_lengths(a: MatRef) -> Result<Workspace> {
+    reduced_to((1, a.cols()), Reduction::Norm, [Of(a)], |[entry]| entry.widened())
 }
 
-/// The index that a backend's `find_on_diagonal` has written, if it found a bad pivot.
+/// What marks the failure of a factorization on its diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BadPivot {
+    Zero,
+    /// The real part is zero, negative or NaN.
+    NotPositive,
+}
+
+/// Writes the first place on each member's diagonal that has a `bad` pivot, as a `usize` for [`found`] to read.
+pub(crate) fn find_on_diagonals(mut indices: MatMut, a: MatRef, bad: BadPivot) -> Result<()> {
+    fn none(model: Value) -> Value {
+        model.re.builder.constant(Type::U64, u64::MAX).into()
+    }
+    if a.is_empty() {
+        return map(indices, [Row], |[row]| none(row));
+    }
+    if a.batch_size() == 1 && a.backend().is_host_memory() {
+        return indices.set_from_slice(&[find_on_diagonal(a, bad)?.unwrap_or(usize::MAX)]);
+    }
+    reduce_into(indices, Reduction::Min, [Of(a.diagonal()), Row], |[pivot, row]| {
+        let is_good = match bad {
+            BadPivot::Zero => pivot.max_part().ne(0.0),
+            BadPivot::NotPositive => pivot.re.gt(0.0),
+        };
+        is_good.select(none(row).re, row.re.convert(Type::U64)).into()
+    })
+}
+
+/// The index that [`find_on_diagonals`] has written, if it found a bad pivot.
 pub(crate) fn found(index: usize) -> Option<usize> {
     (index != usize::MAX).then_some(index)
 }
 
-/// The first place on the diagonal of one matrix that has a `bad` pivot.
+/// The first place on the diagonal of one matrix that has a `bad` pivot. The host looks, which is faster than setting up a pass.
 pub(crate) fn find_on_diagonal(a: MatRef, bad: BadPivot) -> Result<Option<usize>> {
-    let mut index = a.index_workspace(1)?;
-    a.backend().find_on_diagonal(index.view_mut(), a, bad)?;
-    Ok(found(index.to_vec()?[0]))
+    Ok(a.diagonal().to_coefficients()?.into_iter().position(|pivot| match bad {
+        BadPivot::Zero => pivot == ZERO,
+        BadPivot::NotPositive => pivot.re <= 0.0 || pivot.re.is_nan(),
+    }))
 }
 
 /// Writes `ln |det|` of the triangle of each member, times a `power`.
 pub(crate) fn ln_determinants(logs: MatMut, a: MatRef, power: f64) -> Result<()> {
-    entrywise::reduce_into(logs, Reduction::Sum, [Of(a.diagonal()), Scalar(power)], |[pivot, power]| {
+    reduce_into(logs, Reduction::Sum, [Of(a.diagonal()), Scalar(power)], |[pivot, power]| {
         (pivot.modulus().unary(Unary::Ln) * power.re).into()
     })
 }

@@ -28,10 +28,10 @@ use super::lu::{getrf, laswp};
 use super::qr::headroom::{Depth, Headroom};
 use super::qr::reflector::Householder;
 use super::qr::{apply_q, geqrt};
-use super::reduce::find_on_diagonal;
+use super::reduce::{BadPivot, find_on_diagonal};
 use super::{pieces, progress};
 use crate::backend::{
-    Access, Backend, BadPivot, Buffer, MatMut, MatRef, Matrix, ONE, Pivoting, RankUpdate, RowSwaps, Workspace,
+    Access, Backend, Buffer, MatMut, MatRef, Matrix, ONE, Pivoting, RankUpdate, RowSwaps, Workspace,
 };
 use crate::tuning::algo::STREAMED_PANEL;
 use crate::types::element::{DType, HasDType};
@@ -39,9 +39,9 @@ use crate::{Op, Result};
 
 /// The panels that are held beside a slab: the one being applied, the one arriving, and the copies that products make.
 const PANELS: usize = 5;
-/// With narrower panels than this, the call would spend its time waiting on each.
+/// The least width of a panel. With narrower ones, the call would spend its time waiting on each.
 const LEAST_PANEL: usize = 8;
-/// For the workspaces that do not grow with the matrix.
+/// The bytes that are left for the workspaces that do not grow with the matrix.
 const SPARE_BYTES: usize = 1 << 20;
 /// The members of a batch that go whole take at most this many times their own size, with their copies and workspace.
 const BATCH_GROWTH: usize = 8;
@@ -162,7 +162,7 @@ impl Slabs {
         Ok(())
     }
 
-    /// It overwrites none of the input, so after a refusal of memory a narrower slab can be tried.
+    /// Factors one slab. It overwrites none of the input, so after a refusal of memory a narrower slab can be tried.
     fn factor_slab(self, host: &mut Host, cols: Range<usize>) -> Result<Slab> {
         let (top, [m, _]) = (self.top(cols.start), self.shape);
         let given = host.source.unwrap_or(host.a.view()).block(top.., cols.clone());
@@ -273,7 +273,7 @@ impl Slabs {
         if self.method == Method::Cholesky { first } else { 0 }
     }
 
-    /// Those of the `cols` that have a pivot or a reflector. In a wide matrix the last have none.
+    /// The part of `cols` that has a pivot or a reflector. The last columns of a wide matrix have none.
     fn eliminated(self, cols: Range<usize>) -> Range<usize> {
         cols.start.min(self.shape[0])..cols.end.min(self.shape[0])
     }

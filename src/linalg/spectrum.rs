@@ -4,9 +4,10 @@ use super::blas::gemm;
 use super::blas::hermitian::expand_in_place;
 use super::entrywise::Arg::{Col, Of, Row};
 use super::entrywise::{map, reduce_into, reduced_to, update};
+use super::reduce::{BadPivot, find_on_diagonals};
 use crate::Result;
 use crate::backend::fused::{Binary, Term, Type, Unary, Var};
-use crate::backend::{BadPivot, MatMut, MatRef, ONE, Workspace, ZERO};
+use crate::backend::{MatMut, MatRef, ONE, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
 use crate::types::element::{DType, Format};
 
@@ -51,7 +52,8 @@ fn counted<'b>(entry: Value<'b>, [i, j]: [Value<'b>; 2], is_hermitian: bool) -> 
     if is_hermitian { lower } else { entry }.widened()
 }
 
-/// Divides each member by its [unit](unit_exponent). One that is not finite becomes zero, which every iteration is soon done with.
+/// Divides each member by its [unit](unit_exponent). A member that is not finite becomes zero, on which every iteration
+/// ends at once.
 pub(super) fn normalize(a: MatMut, peaks: MatRef, is_hermitian: bool) -> Result<()> {
     update(a, [Row, Col, Of(peaks)], |entry, [i, j, peak]| {
         let scaled = counted(entry, [i, j], is_hermitian)
@@ -84,7 +86,7 @@ pub(super) fn fill_in(
     match l {
         None => map(status.view_mut(), args, |[value, peak]| of_problem(value, peak).into())?,
         Some(l) => {
-            l.backend().find_on_diagonal(status.view_mut(), l, BadPivot::NotPositive)?;
+            find_on_diagonals(status.view_mut(), l, BadPivot::NotPositive)?;
             update(status.view_mut(), args, |pivot, [value, peak]| {
                 pivot.re.min(of_problem(value, peak)).into()
             })?;

@@ -68,7 +68,7 @@ impl DType {
         if self.is_complex() { Self::Complex(Format::F32) } else { Self::Real(Format::F32) }
     }
 
-    /// The same with f64 parts.
+    /// The [`Number`] of f64 parts that is real or complex as this one is.
     pub(crate) const fn widened(self) -> Self {
         if self.is_complex() { Self::Complex(Format::F64) } else { Self::Real(Format::F64) }
     }
@@ -172,7 +172,7 @@ pub trait Precision: FloatElement<Real = Self> + Ordered + HasFormat {}
     note = "convert with `lazy().cast::<f64>().eval()`; a type parameter needs the bound `Number`"
 )]
 pub trait Number:
-    FloatElement<Real: Widen + Float + NumAssign + FromPrimitive>
+    FloatElement<Real: Widen + Float + NumAssign + FromPrimitive + ScalarFor<Self>>
     + Multiplicand<Product = Self>
     + Widen
     + NumAssign
@@ -196,6 +196,23 @@ impl Multiplicand for f16 {
 impl Multiplicand for bf16 {
     type Product = f32;
 }
+
+/// A scalar that may stand in a formula of `A`: `A` itself, or the real type in which its parts are computed.
+///
+/// Only one float type is allowed for each `A`, so that a literal's type can be inferred.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot join an expression of `{A}`",
+    label = "not a scalar of that precision",
+    note = "types never promote, so `cast` the expression or convert the scalar"
+)]
+pub trait ScalarFor<A>: Element {}
+
+impl<A: Element> ScalarFor<A> for A {}
+impl<R: Precision> ScalarFor<Complex<R>> for R {}
+impl ScalarFor<f16> for f32 {}
+impl ScalarFor<bf16> for f32 {}
+impl ScalarFor<Complex<f16>> for f32 {}
+impl ScalarFor<Complex<bf16>> for f32 {}
 
 pub trait Widen {
     /// The same value, exactly, in the type that holds all four.

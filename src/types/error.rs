@@ -57,9 +57,9 @@ pub enum Error {
         operation: &'static str,
         /// The first zero, counted from zero.
         index: usize,
-        /// In a batch, the matrix, counted as in [`Failure::matrix`].
+        /// Which matrix of a batch it is, counted as in [`Failure::matrix`].
         matrix: Option<usize>,
-        /// From [`getrf`](crate::LuExt::getrf), whose factors are complete all the same.
+        /// The pivots, if the error is from [`getrf`](crate::LuExt::getrf), whose factors are complete all the same.
         pivots: Option<crate::Pivots>,
     },
 
@@ -130,7 +130,7 @@ fn matrix_name(place: Option<usize>) -> String {
 }
 
 impl Error {
-    /// For a lone matrix.
+    /// The [`Singular`](Self::Singular) of a lone matrix.
     pub(crate) fn singular(operation: &'static str, index: usize) -> Self {
         Self::Singular { operation, index, matrix: None, pivots: None }
     }
@@ -150,7 +150,7 @@ impl Error {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Failure {
-    /// Its place in the batch, counted with the last batch axis running fastest.
+    /// The matrix's place in the batch, counted with the last batch axis running fastest.
     pub matrix: usize,
     /// [`Error::NotPositiveDefinite`] or [`Error::Singular`], with the index of the pivot. For an eigenproblem, an SVD or a
     /// polar decomposition also [`Error::NotFinite`] or [`Error::NotConverged`].

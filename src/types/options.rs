@@ -133,7 +133,7 @@ impl std::ops::Add for ConversionReport {
 pub enum MixedPrecision {
     /// Large products are of f16 factors, summed in f32. The rest is f32.
     Half,
-    /// The same with each factor split into two f16 parts: nearly f32, for three products.
+    /// Like `Half`, with each factor split into two f16 parts. That gives nearly f32's accuracy, for three products.
     SplitHalf,
     /// f32 throughout.
     Single,
@@ -145,7 +145,7 @@ pub enum MixedPrecision {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct MixedReport {
-    /// That of the factor which gave the answer.
+    /// The precision of the factor that gave the answer.
     pub precision: MixedPrecision,
     /// The steps of iteration with that factor, for the slowest column.
     pub steps: usize,

@@ -44,7 +44,7 @@ impl Pivots {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TileLu {
-    /// The same as those of [`getrf`](crate::LuExt::getrf).
+    /// The exchanges of rows, which are those that [`getrf`](crate::LuExt::getrf) would make.
     pub pivots: Pivots,
     /// The width of the blocks, beyond which exchanges did not reach back.
     pub ib: usize,

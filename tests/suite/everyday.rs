@@ -124,7 +124,7 @@ fn refusals() {
     for refused in [
         ones(&[2, 3]).matmul(&ones(&[2, 3])).map(drop),
         ones(&[2, 3, 3]).matmul(&ones(&[4, 3, 3])).map(drop),
-        ones(&[3]).matmul(&ones(&[3])).map(drop),
+        ones(&[3]).matmul(&ones(&[2])).map(drop),
         ones(&[2, 3, 3]).lstsq(&ones(&[4, 3])).map(drop),
         ones(&[2, 3, 3]).lstsq_with_cutoff(&ones(&[2, 3]), None).map(drop),
         ones(&[2, 3]).lstsq(&ones(&[3])).map(drop),

@@ -27,6 +27,7 @@ mod lapack;
 mod least_squares;
 #[cfg(all(feature = "cuda", target_os = "linux"))]
 mod libraries;
+mod like_ndarray;
 mod long_sums;
 mod lu;
 mod memory;

@@ -76,17 +76,20 @@ impl Tensor {
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let _ = stream;
-        let is_possible = dl_device.is_none_or(|place| place == self.1)
-            && copy != Some(true);
+        let is_possible = dl_device.is_none_or(|place| place == self.1) && copy != Some(true);
         let tensor = self.0.lock().ok().filter(|_| is_possible).and_then(|mut slot| slot.take());
-        let tensor =
-            tensor.ok_or_else(|| PyBufferError::new_err("it can be taken once, as it is"))?;
+        let tensor = tensor.ok_or_else(|| PyBufferError::new_err("it can be taken once, as it is"))?;
         let (managed, [name, _]) = match max_version >= Some((1, 0)) {
             true => (tensor.into_raw(), VERSIONED),
             false => (tensor.into_raw_unversioned().map_err(raise)?, UNVERSIONED),
         };
         // SAFETY: the name lasts, and the destructor suits the pointer.
-        unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyCapsule_New(managed.as_ptr(), name.as_ptr(), Some(discard))) }
+        unsafe {
+            Bound::from_owned_ptr_or_err(
+                py,
+                ffi::PyCapsule_New(managed.as_ptr(), name.as_ptr(), Some(discard)),
+            )
+        }
     }
 }
 
@@ -96,7 +99,8 @@ unsafe extern "C" fn discard(capsule: *mut ffi::PyObject) {
     unsafe {
         let held = |[name, _]: [&CStr; 2]| {
             let is_full = ffi::PyCapsule_IsValid(capsule, name.as_ptr()) == 1;
-            is_full.then(|| std::ptr::NonNull::new_unchecked(ffi::PyCapsule_GetPointer(capsule, name.as_ptr())))
+            is_full
+                .then(|| std::ptr::NonNull::new_unchecked(ffi::PyCapsule_GetPointer(capsule, name.as_ptr())))
         };
         drop(held(VERSIONED).map(|managed| DlpackTensor::from_raw(managed)));
         drop(held(UNVERSIONED).map(|managed| DlpackTensor::from_raw_unversioned(managed, true)));

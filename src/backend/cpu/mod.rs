@@ -22,10 +22,9 @@ pub(super) use {convert::STREAMING_BYTES, elementwise::copy_serially, threads::m
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, BadPivot, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise,
-    GpuInfo, LeafSizes, Mask, MatMut, MatRef, Memory, Merge, PanelMethod, Panels, Pivoting, RankUpdate,
-    Rates, Reduce, RowSwaps, Scales, Scheduling, Spectral, Splitting, StripWork, Task, Tiling, Triangular,
-    View, ViewMut,
+    Auxiliary, Backend, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise, GpuInfo,
+    LeafSizes, Mask, MatMut, MatRef, Memory, Merge, PanelMethod, Panels, Pivoting, RankUpdate, Rates,
+    RowSwaps, Scheduling, Spectral, StripWork, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::tuning::cpu as tuning;
 use crate::types::element::DType;
@@ -181,35 +180,8 @@ impl Auxiliary for Cpu {
         })
     }
 
-    fn reduce_columns(&self, results: MatMut, a: MatRef, reduction: Reduce) -> Result<()> {
-        one_by_one(results, |results, member| {
-            for_number!(a.dtype(), reduce::columns(results, member.of(a), reduction));
-            Ok(())
-        })
-    }
-
-    fn find_on_diagonal(&self, index: MatMut, a: MatRef, bad: BadPivot) -> Result<()> {
-        for_number!(a.dtype(), tiny::find_on_diagonal(index, a, bad));
-        Ok(())
-    }
-
     fn hermitian_moduli(&self, sums: MatMut, a: MatRef) -> Result<()> {
         sums.set_coefficients(for_number!(a.dtype(), hermitian::moduli(a)).into_iter().map(Coefficient::from))
-    }
-
-    fn scale_lines(&self, a: MatMut, scales: Scales, least: f64) -> Result<()> {
-        for_number!(a.dtype(), scaling::scale_in_place(a, scales, least));
-        Ok(())
-    }
-
-    fn rescale(&self, dst: MatMut, mask: Mask, src: MatRef, scales: Scales) -> Result<()> {
-        for_number!(dst.dtype(), scaling::rescale(dst, mask, src, scales));
-        Ok(())
-    }
-
-    fn split(&self, parts: MatMut, src: MatRef, splitting: Splitting) -> Result<()> {
-        for_number!(src.dtype(), scaling::split(parts, src, splitting));
-        Ok(())
     }
 }
 

@@ -17,10 +17,9 @@ use runtime::context::Context;
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, BadPivot, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise,
-    GpuInfo, LeafSizes, Mask, MatMut, MatRef, Memory, Merge, ONE, PanelMethod, Panels, Pivoting, RankUpdate,
-    Rates, Reduce, RowSwaps, Scales, Scheduling, Spectral, Splitting, Sweeps, Task, Tiling, Triangular, View,
-    ViewMut, ZERO,
+    Auxiliary, Backend, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise, GpuInfo,
+    LeafSizes, Mask, MatMut, MatRef, Memory, Merge, ONE, PanelMethod, Panels, Pivoting, RankUpdate, Rates,
+    RowSwaps, Scheduling, Spectral, Sweeps, Task, Tiling, Triangular, View, ViewMut, ZERO,
 };
 use crate::tuning::gpu as tuning;
 use crate::types::element::{DType, HasDType};
@@ -30,7 +29,7 @@ pub(crate) fn open_gpu(ordinal: usize) -> Result<&'static dyn Backend> {
     Gpu::open(ordinal).map(Gpu::backend)
 }
 
-/// The same, if cuBLAS is there too.
+/// Like [`open_gpu`], but it fails unless cuBLAS is there too.
 pub(crate) fn open_gpu_with_blas(ordinal: usize) -> Result<&'static dyn Backend> {
     Gpu::open(ordinal)?.cublas().and_then(|_| open_gpu(ordinal))
 }
@@ -155,28 +154,8 @@ impl Auxiliary for Gpu {
         swap_rows::rows(self, top, bottom, swaps)
     }
 
-    fn reduce_columns(&self, results: MatMut, a: MatRef, reduction: Reduce) -> Result<()> {
-        reduce::columns(self, results, a, reduction)
-    }
-
-    fn find_on_diagonal(&self, index: MatMut, a: MatRef, bad: BadPivot) -> Result<()> {
-        reduce::find_on_diagonal(self, index, a, bad)
-    }
-
     fn hermitian_moduli(&self, sums: MatMut, a: MatRef) -> Result<()> {
         blas::hemv::product(self, sums, ONE, a, None, ZERO)
-    }
-
-    fn scale_lines(&self, a: MatMut, scales: Scales, least: f64) -> Result<()> {
-        scaling::scale_lines(self, a, scales, least)
-    }
-
-    fn rescale(&self, dst: MatMut, mask: Mask, src: MatRef, scales: Scales) -> Result<()> {
-        scaling::rescale(self, dst, mask, src, scales)
-    }
-
-    fn split(&self, parts: MatMut, src: MatRef, splitting: Splitting) -> Result<()> {
-        scaling::split(self, parts, src, splitting)
     }
 }
 

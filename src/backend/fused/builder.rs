@@ -75,7 +75,8 @@ impl Builder {
         (0..dtype.parts() as u8).map(load).collect()
     }
 
-    /// The same from `offset` bytes further on. Whoever runs the program answers for those addresses.
+    /// Like [`load`](Self::load), but `offset` bytes further on. Whoever runs the program must guarantee that those
+    /// addresses are valid.
     pub(super) fn gather(&self, input: u8, dtype: DType, offset: Var) -> Vars<'_> {
         assert_eq!(offset.ty, Type::I64);
         let gather = |part| self.node(Op::Gather { input, part, offset: self.own(offset) }, Type::of(dtype));

@@ -23,7 +23,7 @@ pub(crate) type Shape = SmallVec<[usize; 4]>;
 /// What a pass computes.
 #[derive(Clone)]
 pub(crate) struct Recipe {
-    /// From the inputs' elements to those of the outputs, or else to a state of the `fold`.
+    /// The program from the inputs' elements to those of the outputs, or else to a state of the `fold`.
     pub body: Program,
     pub fold: Option<Fold>,
 }
@@ -32,9 +32,9 @@ pub(crate) struct Recipe {
 /// therefore join them in any order, and never needs a neutral state.
 #[derive(Clone)]
 pub(crate) struct Fold {
-    /// From two states, one after the other, to one.
+    /// The program that joins two states into one.
     pub(super) join: Program,
-    /// From a state to the outputs' elements.
+    /// The program that turns a state into the outputs' elements.
     pub(super) finish: Program,
     /// Along this axis every partial result is stored. Without one, the axes that the outputs lack are reduced.
     pub scan_axis: Option<usize>,
@@ -82,8 +82,8 @@ impl Recipe {
         Self { body: Program::new(|builder| self.load_state(builder, 0)), fold: self.fold.clone() }
     }
 
-    /// The same with one more state joined in at the first index of the scan. The inputs after the `present` ones
-    /// are that index, and then the state.
+    /// This scan with one more state joined in at its first index. The inputs after the `present` ones are that index, and
+    /// then the state.
     pub fn with_carry(&self, present: usize) -> Self {
         let fold = self.fold.as_ref().expect("only a scan has a carry");
         let body = self.body.clone().then(|builder, own| {

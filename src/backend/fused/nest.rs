@@ -15,7 +15,7 @@ pub(in crate::backend) type PerOperand<T> = SmallVec<[T; 6]>;
 #[derive(Clone, Debug)]
 pub(in crate::backend) struct Axis {
     pub len: usize,
-    /// In bytes.
+    /// The stride of each operand, in bytes.
     pub strides: PerOperand<isize>,
     /// Whether states are joined along it.
     pub is_folded: bool,
@@ -45,7 +45,7 @@ pub(in crate::backend) struct Nest {
     pub crossing: Option<usize>,
 }
 
-// SAFETY: a nest is only addresses. Whoever follows them answers for the access.
+// SAFETY: a nest is only addresses, and each dereference has a safety argument of its own.
 unsafe impl Sync for Nest {}
 
 impl Nest {
@@ -87,7 +87,7 @@ impl Nest {
         Self { starts: operands.map(|((start, _), _)| start).collect(), axes, crossing }
     }
 
-    /// Of `axes` that are in order already.
+    /// The nest of `axes` that are in order already.
     #[cfg(feature = "cuda")]
     pub fn merged(starts: PerOperand<*mut u8>, mut axes: Vec<Axis>) -> Self {
         merge(&mut axes);
@@ -114,8 +114,8 @@ impl Nest {
     }
 }
 
-/// Of two axes, the faster is the one with the shorter stride in the first of the `arrays` that moves along both.
-/// That is no total order, which an insertion sort does not need.
+/// Sorts the axes, the fastest first. The faster of two has the shorter stride in the first of the `arrays` that moves
+/// along both. That is no total order, which an insertion sort does not need.
 fn sort(axes: &mut [Axis], arrays: &[usize]) {
     let is_faster = |a: &Axis, b: &Axis| {
         let strides =

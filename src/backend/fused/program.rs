@@ -130,7 +130,7 @@ pub(crate) enum Op {
         input: u8,
         part: u8,
     },
-    /// The same from `offset` bytes further on.
+    /// Like `Load`, but `offset` bytes further on.
     Gather {
         input: u8,
         part: u8,
@@ -216,8 +216,8 @@ impl Program {
         self.results.iter().map(|&id| self.type_of(id))
     }
 
-    /// For each node, the place of the last one that reads it: past the end for a result, and `None` if no result
-    /// depends on it.
+    /// The place of the last node that reads each node. It is past the end for a result, and `None` if no result depends on
+    /// the node.
     pub fn last_uses(&self) -> Vec<Option<usize>> {
         let mut last_uses = vec![None; self.nodes.len()];
         self.results.iter().for_each(|&id| last_uses[usize::from(id)] = Some(self.nodes.len()));

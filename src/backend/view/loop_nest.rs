@@ -31,11 +31,11 @@ pub(in crate::backend) struct LoopNest {
     pub axes: SmallVec<[Axis; 4]>,
 }
 
-// SAFETY: a loop nest is only addresses. Whoever follows them answers for the access.
+// SAFETY: a loop nest is only addresses, and each dereference has a safety argument of its own.
 unsafe impl Sync for LoopNest {}
 
 impl LoopNest {
-    /// The same as `new`, for a kernel that will follow the addresses on the CPU.
+    /// Like `new`, for a kernel that will follow the addresses on the CPU.
     pub fn on_host(dst: &Strided<impl Access>, src: &Strided<impl Access>) -> Option<Self> {
         assert!(dst.backend().is_host_memory() && src.backend().is_host_memory());
         Self::new(dst, src)

@@ -7,7 +7,7 @@ use crate::Triangle;
 #[repr(i32)]
 pub(in crate::backend) enum Edge {
     Plain,
-    /// It is set to one, and nothing is read there.
+    /// The edge is set to one, and nothing is read there.
     Unit,
 }
 

@@ -50,6 +50,7 @@ pub trait Sealed {}
 impl Sealed for Shared<'_> {}
 impl Sealed for Unique<'_> {}
 impl Sealed for Buffer {}
+impl Sealed for Cow<'_> {}
 
 /// A borrow like `&'a`: the storage of a [`DeviceView`](crate::DeviceView).
 #[derive(Clone, Copy, Debug)]
@@ -63,6 +64,12 @@ pub struct Unique<'a>(PhantomData<&'a mut ()>);
 pub struct Buffer {
     start: *mut u8,
     origin: Origin,
+}
+
+/// A shared borrow, or a copy that is only read: the storage of a [`DeviceCow`](crate::DeviceCow).
+pub struct Cow<'a> {
+    pub(super) copy: Option<Buffer>,
+    pub(super) borrow: PhantomData<&'a ()>,
 }
 
 enum Origin {
@@ -84,6 +91,7 @@ impl<T: Send + Sync + UnwindSafe + RefUnwindSafe> Owner for T {}
 impl Access for Shared<'_> {}
 impl Access for Unique<'_> {}
 impl Access for Buffer {}
+impl Access for Cow<'_> {}
 impl Writable for Unique<'_> {}
 impl Writable for Buffer {}
 

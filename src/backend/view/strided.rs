@@ -1,5 +1,6 @@
 //! The strided view of any rank, on any backend.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use smallvec::smallvec;
@@ -7,7 +8,7 @@ use smallvec::smallvec;
 use super::layout::{Layout, PerAxis, per_axis};
 use super::storage::Owner;
 use crate::Band;
-use crate::backend::{Access, Backend, Borrowed, Buffer, HOST, Location, Shared, Unique, Writable};
+use crate::backend::{Access, Backend, Borrowed, Buffer, Cow, HOST, Location, Shared, Unique, Writable};
 use crate::types::element::{DType, Element, Format};
 use crate::types::error::Result;
 
@@ -74,6 +75,20 @@ impl Strided<Buffer> {
     }
 }
 
+impl<'a> Strided<Cow<'a>> {
+    pub(crate) fn of_view(Strided { start, dtype, layout, location, .. }: View<'a>) -> Self {
+        Self { start, dtype, layout, location, access: Cow { copy: None, borrow: PhantomData } }
+    }
+
+    pub(crate) fn of_copy(Strided { start, dtype, layout, location, access }: Strided<Buffer>) -> Self {
+        Self { start, dtype, layout, location, access: Cow { copy: Some(access), borrow: PhantomData } }
+    }
+
+    pub(crate) fn is_borrowed(&self) -> bool {
+        self.access.copy.is_none()
+    }
+}
+
 impl<'a> View<'a> {
     /// One value of the host's, at every index of `shape`.
     pub(crate) fn repeat<A: Element>(value: &'a A, shape: &[usize]) -> Self {
@@ -112,13 +127,34 @@ impl<'a> View<'a> {
         Some(Self { layout: Layout { shape: per_axis(shape), strides }, ..*self })
     }
 
+    /// The same elements, counted by rows, under a `shape` of the same size, if strides can describe that.
+    pub(crate) fn restrided(&self, shape: &[usize]) -> Option<Self> {
+        let mut layout = Layout::row_major(shape);
+        assert_eq!(layout.len(), self.layout.len());
+        // A run is the longest line of evenly spaced elements. Each new axis must lie within one.
+        let mut runs = PerAxis::from_iter(self.layout.axes().filter(|&(len, _)| len > 1 && !self.is_empty()));
+        runs.dedup_by(|inner, outer| {
+            let continues = inner.1.checked_mul(inner.0 as isize) == Some(outer.1);
+            if continues {
+                *outer = (outer.0 * inner.0, inner.1);
+            }
+            continues
+        });
+        for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 && !self.is_empty()) {
+            let (len, stride) = runs.pop().filter(|(len, _)| len.is_multiple_of(shape[axis]))?;
+            layout.strides[axis] = stride;
+            runs.extend((len > shape[axis]).then(|| (len / shape[axis], stride * shape[axis] as isize)));
+        }
+        Some(Self { layout, ..*self })
+    }
+
     /// The view with each broadcast axis cut to one element.
     pub(crate) fn without_repeats(self) -> Self {
         let rank = self.rank();
         self.without_repeats_before(rank)
     }
 
-    /// The same for all axes but the last two.
+    /// The view with each broadcast axis cut to one element, except for the last two axes.
     pub(crate) fn without_repeated_matrices(self) -> Self {
         let batch_axes = self.rank() - 2;
         self.without_repeats_before(batch_axes)

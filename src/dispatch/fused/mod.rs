@@ -6,8 +6,9 @@ mod scan;
 use pass::Call;
 pub(crate) use scan::cumulative_sum;
 
-use super::staging::{Output, try_elementwise};
-use super::streaming::in_pieces;
+use super::output::Output;
+use super::pieces::in_pieces;
+use super::staging::try_elementwise;
 use super::transfer;
 use crate::Result;
 use crate::backend::fused::{self, Input};
@@ -27,7 +28,8 @@ pub(crate) fn evaluate(
     let (recipe, inputs) = (formula.recipe(), formula.broadcast_inputs());
     let call = Call::new(operation, location, std::slice::from_ref(&output), &inputs)?;
 
-    // Only `update` lends out its output, and every view that an expression makes of it starts where it does.
+    // Only `update` lets a formula read its output, and every view that an expression makes of that starts at the same
+    // address.
     let in_another_order =
         |input: &View| input.start() == output.start() && !input.layout().addresses_like(output.layout());
     if output.is_empty() || !inputs.iter().filter_map(Input::array).any(in_another_order) {

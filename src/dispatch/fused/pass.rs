@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use crate::Result;
 use crate::backend::fused::{self, Input, Rearrangement, Recipe, Shape};
 use crate::backend::{Backend, Buffer, CPU, Layout, Location, Strided, View, ViewMut};
+use crate::dispatch::pieces::RetryableError;
 use crate::dispatch::placement::{choose_backend, falls_back, with_cpu_fallback};
-use crate::dispatch::streaming::RetryableError;
 use crate::dispatch::{Arithmetic, Work, transfer};
 
 type Copies = SmallVec<[Option<Strided<Buffer>>; 4]>;

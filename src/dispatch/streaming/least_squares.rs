@@ -1,7 +1,8 @@
 //! Least squares with one matrix, which need not fit on the device if it is a host array.
 
-use super::{RetryableError, in_pieces, slabs};
+use super::slabs;
 use crate::backend::{Backend, Buffer, HOST, Layout, Strided, View, ViewMut};
+use crate::dispatch::pieces::{RetryableError, in_pieces};
 use crate::dispatch::shapes::{products, shape_of};
 use crate::dispatch::{Arithmetic, Factoring, Output, Staged, copy_on, transfer, try_on_matrices};
 use crate::linalg::least_squares::{self, Exponents, Stream};

@@ -264,7 +264,8 @@ impl Routines for CusolverMp {
         pivots[local] as usize
     }
 
-    /// It looks for the owner of each block of reflectors among the blocks of `b`, and fails or errs if there is none.
+    /// `Ormqr` looks for the owner of each block of reflectors among the blocks of `b`. If there is none, it fails or gives
+    /// a wrong result.
     fn columns_to_reflect(&self, count: usize, reflectors: usize) -> usize {
         count.max(reflectors)
     }
@@ -284,7 +285,8 @@ impl Routines for CusolverMp {
                     $name,
                     // SAFETY: these are the signatures of cusolverMp.h, and the GPU's context is current.
                     |query, on_device, on_host| unsafe { call!(query, solver, $($argument,)+ compute, on_device, on_host) },
-                    // SAFETY: as above. The caller answers for the arrays, and the workspaces have the sizes that were asked for.
+                    // SAFETY: as above. The caller guarantees that the arrays are valid, and the workspaces have the sizes
+                    // that were asked for.
                     |routine, [device, host], info| unsafe {
                         call!(routine, solver, $($argument,)+ $($last,)? compute, device.0, device.1, host.0, host.1, info)
                     },

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub(super) struct Part {
     start: *mut u8,
     dtype: DType,
-    /// Of the whole.
+    /// The rows of the global matrix.
     rows: usize,
     cols: usize,
     block: usize,
@@ -79,7 +79,7 @@ pub(super) enum Routine {
 }
 
 impl Routine {
-    /// Its first matrix, and its second if it has one, or else the first again.
+    /// The routine's first matrix, and its second if it has one, or else the first again.
     fn matrices(self) -> [Part; 2] {
         match self {
             Self::Potrf { a } | Self::Getrf { a, .. } | Self::Geqrf { a, .. } => [a, a],

@@ -174,7 +174,7 @@ impl Routines for Scalapack {
         let (adjoint, letter) = (if dtype.is_complex() { c"C" } else { c"T" }.as_ptr(), 1_usize);
 
         // SAFETY: these are ScaLAPACK's signatures, with the length of each option's letter after the other arguments. The
-        // caller answers for the arrays, and each workspace has the length that is passed with it.
+        // caller guarantees that the arrays are valid, and each workspace has the length that is passed with it.
         unsafe {
             match routine {
                 Routine::Potrf { .. } => call!(named("potrf")?, lower, n, a.start, one, one, of_a, info, letter),

@@ -8,7 +8,10 @@
 //! ```
 
 use crate::Result;
-use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, RankUpdate, Splitting, Workspace, ZERO};
+use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, RankUpdate, Workspace, ZERO};
+use crate::formula::Value;
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::map;
 use crate::linalg::pieces;
 use crate::tuning::mixed::{F16_DEPTH, F16_TRIANGLE};
 use crate::types::element::HasDType;
@@ -19,7 +22,7 @@ const LINE_GRAIN: usize = 8;
 /// How the large products of an f32 factorization are formed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GemmPrecision {
-    /// In the matrix's own precision.
+    /// Products are formed in the matrix's own precision.
     Plain,
     F16,
     SplitF16,
@@ -45,9 +48,13 @@ impl F16Factors {
     fn new(precision: GemmPrecision, c: &MatMut, a: MatRef, b: MatRef) -> Result<Self> {
         let (transposed, conjugated) = (!c.is_column_major(), c.is_conjugated());
         let [a, b] = if transposed { [b.t(), a.t()] } else { [a, b] }.map(|x| x.conj_if(conjugated));
-        let split = precision == GemmPrecision::SplitF16;
-        let left = to_f16(a, Splitting { split, left: true })?;
-        let right = to_f16(b.adjoint(), Splitting { split, left: false })?;
+        let (left, right): (&[Part], &[Part]) = match precision {
+            GemmPrecision::SplitF16 => {
+                (&[Part::Low, Part::High, Part::High], &[Part::High, Part::Low, Part::High])
+            }
+            _ => (&[Part::High], &[Part::High]),
+        };
+        let (left, right) = (to_f16(a, left, a.dtype().parts())?, to_f16(b.adjoint(), right, 1)?);
         Ok(Self { left, right, transposed, conjugated })
     }
 
@@ -81,10 +88,38 @@ pub(super) fn gemm(
     F16Factors::new(precision, &c, a, b)?.gemm(c, alpha, (0, 0), beta)
 }
 
-fn to_f16(a: MatRef, splitting: Splitting) -> Result<Workspace> {
-    let (rows, cols) = splitting.shape(a);
-    let mut parts = a.aligned_workspace(half::f16::DTYPE, (rows, cols), LINE_GRAIN)?;
-    a.backend().split(parts.view_mut(), a, splitting).map(|()| parts)
+/// An f32 rounded to f16, or what that rounding has left out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    High,
+    Low,
+}
+
+/// These `parts` of `a`, side by side. A complex entry becomes the first `height` rows of `[re −im; im re]`.
+fn to_f16(a: MatRef, parts: &[Part], height: usize) -> Result<Workspace> {
+    let (span, f16) = (a.dtype().parts(), half::f16::DTYPE);
+    let width = span * a.cols();
+    let mut all = a.aligned_workspace(f16, (height * a.rows(), parts.len() * width), LINE_GRAIN)?;
+    for (cols, &part) in pieces(0..parts.len() * width, width).zip(parts) {
+        for (i, j) in (0..height).flat_map(|i| (0..span).map(move |j| (i, j))) {
+            let places = all
+                .view_mut()
+                .col_range(cols.clone())
+                .every_nth_col(j, span)
+                .t()
+                .every_nth_col(i, height)
+                .t();
+            map(places, [Of(a)], |[entry]| {
+                let value = match (i, j) {
+                    (0, 1) => -entry.imaginary_part().re,
+                    (1, 0) => entry.imaginary_part().re,
+                    _ => entry.re,
+                };
+                Value::from(if part == Part::Low { value - value.narrow(f16) } else { value })
+            })?;
+        }
+    }
+    Ok(all)
 }
 
 /// `c ← update + β c`, on the lower triangle. There is no rank update in f16, so the blocks on the

@@ -70,7 +70,7 @@ pub(crate) fn rank_update(c: MatMut, update: RankUpdate, beta: Coefficient) -> R
     rank_update_in(GemmPrecision::Plain, c, update, beta)
 }
 
-/// The same, in this `precision` if it is deep enough.
+/// Like [`rank_update`], in this `precision` if the product is deep enough.
 pub(crate) fn rank_update_in(
     precision: GemmPrecision,
     mut c: MatMut,

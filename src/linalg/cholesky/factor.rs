@@ -1,9 +1,9 @@
 //! Cholesky factorization.
 
-use crate::backend::{BadPivot, MatMut, ONE, Priority, RankUpdate, Symmetry, Tasks, Tiling};
+use crate::backend::{MatMut, ONE, Priority, RankUpdate, Symmetry, Tasks, Tiling};
 use crate::linalg::blas::hermitian::{make_diagonal_real, rank_update, rank_update_in};
 use crate::linalg::blas::{GemmPrecision, trsm};
-use crate::linalg::reduce::find_on_diagonal;
+use crate::linalg::reduce::{BadPivot, find_on_diagonal};
 use crate::linalg::{halve, leaf_sizes, pieces, tiling, updates};
 use crate::tuning::algo::cholesky_tile;
 use crate::{Error, Result};
@@ -14,7 +14,7 @@ pub(crate) fn potrf(a: MatMut) -> Result<()> {
     potrf_in(GemmPrecision::Plain, a)
 }
 
-/// The same, with the large products in this `precision`.
+/// Like [`potrf`], with the large products in this `precision`.
 pub(crate) fn potrf_in(precision: GemmPrecision, mut a: MatMut) -> Result<()> {
     let (order, tiling) = (a.rows(), tiling(&a, precision));
     if precision == GemmPrecision::Plain && by_backend(a.view_mut())? {

@@ -2,11 +2,11 @@
 
 use super::inverse::{lauum, trtri};
 use crate::backend::{Mask, MatMut, MatRef, Sweeps, Triangular};
-use crate::formula::Value;
+use crate::formula::{Reduction, Value};
 use crate::linalg::blas::hermitian::expand_in_place;
 use crate::linalg::condition::reciprocal_conditions;
 use crate::linalg::entrywise::Arg::{Col, Of, Row};
-use crate::linalg::entrywise::{map, update};
+use crate::linalg::entrywise::{map, reduce_into, update};
 use crate::linalg::solve::{Condition, Invert, Solve, sweep};
 use crate::{Op, Result, UnitDiag};
 
@@ -20,6 +20,15 @@ pub(crate) struct CholeskyFactors<'a> {
 impl<'a> CholeskyFactors<'a> {
     pub fn triangles(self) -> [Triangular<'a>; 2] {
         [self.l.lower(), self.l.lower().adjoint()]
+    }
+
+    /// Writes `det A` of each member.
+    pub fn determinants(self, mut values: MatMut) -> Result<()> {
+        reduce_into(values.view_mut(), Reduction::Product, [Of(self.l.diagonal())], |[pivot]| Value {
+            re: pivot.re,
+            ..pivot.constant(0.0)
+        })?;
+        update(values, [], |root, []| Value { re: root.re * root.re, ..root.constant(0.0) })
     }
 
     /// Writes `L`, as [`clear_above`] would leave it.

@@ -121,7 +121,8 @@ fn conquer(
     map(vectors, [Of(product.view())], |[entry]| entry)
 }
 
-/// For a tear under each row of the `padded` matrix but the last, the term `ρ w wᵀ` that takes its coupling away.
+/// The terms `ρ w wᵀ` that take away the coupling at each tear. There is a tear under each row of the `padded` matrix but
+/// the last.
 ///
 /// The usual `w = (1, ±1)` subtracts the coupling from both corners, which would swamp a corner that is much smaller. So the
 /// corners share it in proportion to the roots of their sizes, and the larger gives up no more than it has.

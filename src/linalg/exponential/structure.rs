@@ -44,7 +44,8 @@ impl<'a> Decays<'a> {
         Ok(Self { rates, is_alone: any(is_alone.view())?.then_some(is_alone) })
     }
 
-    /// For a `power` that has been squared `done` times, of the `counts` that there will be.
+    /// Puts the known diagonal entries back in a `power` that has been squared `done` times, of the `counts` that there
+    /// will be.
     pub fn restore(&self, power: &mut Power, counts: MatRef, done: usize) -> Result<()> {
         let (Some(is_alone), n) = (&self.is_alone, self.rates.rows()) else { return Ok(()) };
         let args = [
@@ -67,7 +68,7 @@ impl<'a> Decays<'a> {
         )
     }
 
-    /// The same for the `diagonal` of the result.
+    /// Puts the known entries in the `diagonal` of the result.
     pub fn finish(&self, diagonal: MatMut, counts: MatRef) -> Result<()> {
         let Some(is_alone) = &self.is_alone else { return Ok(()) };
         update(
@@ -128,8 +129,8 @@ impl Conservation {
         Ok(bordered)
     }
 
-    /// Shares the error of each sum among the entries of its row, in proportion to their sizes. A row that has lost or gained
-    /// half is left alone, since its sum less one is no longer the more accurate.
+    /// Shares the error of each sum among the entries of its row, in proportion to their sizes. A row that has lost or
+    /// gained half is left alone, since `sum − 1` is then no more accurate than the entries.
     pub fn restore(&self, power: &mut Power) -> Result<()> {
         let Some([_, is_held]) = &self.rows else { return Ok(()) };
         let n = is_held.rows();

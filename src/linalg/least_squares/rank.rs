@@ -80,7 +80,7 @@ fn right_singular_vectors(r: MatRef, rounds: usize) -> Result<Workspace> {
     Ok(vectors)
 }
 
-/// The same patternless numbers every time, from the high bits of a congruential generator.
+/// Pseudo-random numbers that are the same every time, from the high bits of a congruential generator.
 fn pseudo_random() -> impl Iterator<Item = Coefficient> {
     let states = std::iter::successors(Some(1_u64), |state| {
         Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1))

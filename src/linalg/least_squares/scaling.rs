@@ -1,10 +1,11 @@
 //! Scaling by powers of two, which rounds nothing.
 
 use crate::Result;
-use crate::backend::{MatMut, MatRef, Reduce, Scales, Workspace};
-use crate::linalg::entrywise::Arg::Of;
+use crate::backend::{MatMut, MatRef, Workspace};
+use crate::formula::Value;
+use crate::linalg::entrywise::Arg::{Of, Scalar};
 use crate::linalg::entrywise::update;
-use crate::linalg::reduce::reduced;
+use crate::linalg::reduce::{column_lengths, column_peaks};
 use crate::types::element::{DType, Format};
 
 /// The largest exponent for which both the power of two and its reciprocal are normal.
@@ -17,7 +18,7 @@ pub(crate) struct Exponents(pub Vec<f64>);
 impl Exponents {
     /// Units for a matrix that cannot be written. They go by the largest entries, since the lengths may be past the range.
     pub fn of_peaks(a: MatRef) -> Result<Self> {
-        Ok(Self(Vec::from_iter(reduced(a, Reduce::MaxAbs)?.to_vec()?.into_iter().map(exponent))))
+        Ok(Self(Vec::from_iter(column_peaks(a)?.to_vec()?.into_iter().map(exponent))))
     }
 
     /// The units of a matrix that was divided by the `earlier` ones before these were taken.
@@ -39,7 +40,7 @@ impl Exponents {
         Ok(units)
     }
 
-    /// The same for right-hand sides.
+    /// Like [`normalize`](Self::normalize), for right-hand sides.
     pub fn normalize_sides(b: MatMut) -> Result<Self> {
         let units = Self::of_lengths(b.view())?.for_sides(b.dtype());
         units.divide(b).map(|()| units)
@@ -136,11 +137,19 @@ pub(super) fn scale_lines(
     }
     let [rows, cols] = [rows, cols].map(|factors| factors.map(|factors| a.f64_column(&factors)).transpose());
     let (rows, cols) = (rows?, cols?);
-    let [rows, cols] = [&rows, &cols].map(|factors| factors.as_ref().map(Workspace::view));
-    a.backend().scale_lines(a, Scales { rows, cols, ..Scales::default() }, least)
+    let [rows, cols] = [rows.as_ref().map(Workspace::view), cols.as_ref().map(|cols| cols.view().t())];
+    let [rows, cols] = [rows, cols].map(|factors| factors.map_or(Scalar(1.0), Of));
+    update(a, [rows, cols, Scalar(least)], |entry, [of_row, of_col, bound]| {
+        let scaled = entry.widened().scaled(of_row.re).scaled(of_col.re);
+        if least > 0.0 {
+            Value::from(scaled.max_part().lt(bound.re)).select(scaled.constant(0.0), scaled)
+        } else {
+            scaled
+        }
+    })
 }
 
 /// The Euclidean length of each column.
 pub(super) fn lengths(a: MatRef) -> Result<Vec<f64>> {
-    reduced(a, Reduce::Norm2)?.to_vec()
+    column_lengths(a)?.to_vec()
 }

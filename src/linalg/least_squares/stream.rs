@@ -8,12 +8,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::scaling::{Exponents, lengths, multiply};
 use super::{Tolerances, residual_norms, solve_within};
-use crate::backend::{Backend, BadPivot, Mask, MatMut, MatRef, ONE, Reduce, Workspace, ZERO};
+use crate::backend::{Backend, Mask, MatMut, MatRef, ONE, Workspace, ZERO};
 use crate::linalg::blas::{scale, trsm};
 use crate::linalg::condition::reciprocal_condition;
 use crate::linalg::qr::OwnedQr;
 use crate::linalg::qr::{QrFactors, take_rows};
-use crate::linalg::reduce::{find_on_diagonal, reduce_into, reduced};
+use crate::linalg::reduce::{BadPivot, column_lengths, find_on_diagonal};
 use crate::linalg::solve::Unitary;
 use crate::types::element::HasDType;
 use crate::{Error, Op, Result};
@@ -87,7 +87,7 @@ impl Stream {
         [self.unknowns, self.model().cols() - self.unknowns]
     }
 
-    /// It changes only after all that can fail has succeeded.
+    /// Adds the rows `[a b]`. The stream changes only after all that can fail has succeeded.
     pub fn add_rows(&mut self, a: MatRef, b: MatRef) -> Result<()> {
         let (mut count, mut kept) = (a.rows() as u64, self.parts.len());
         if count == 0 {
@@ -195,7 +195,7 @@ impl Summary {
         self.residuals.as_ref().expect("factoring measures what it drops").to_vec()
     }
 
-    /// Of the `older` summaries and the rows `[a b]`. Fewer than `least_factored` rows are only stacked.
+    /// The summary of the `older` summaries and the rows `[a b]`. Fewer than `least_factored` rows are only stacked.
     fn merge(older: &[&Self], a: MatRef, b: MatRef, least_factored: usize) -> Result<Self> {
         let (n, width) = (a.cols(), a.cols() + b.cols());
         let triangle = older.first().filter(|oldest| oldest.factored && oldest.rows.rows() == n);
@@ -225,7 +225,7 @@ impl Summary {
         Self::of_factors(OwnedQr::new(a.to_column_major()?)?.factors(), b, older)
     }
 
-    /// Of the rows of a QR and their `b`. Some of them may stand for `older` summaries.
+    /// The summary of the rows of a QR and their `b`. Some of the rows may stand for `older` summaries.
     fn of_factors(qr: QrFactors, b: MatRef, older: &[&Self]) -> Result<Self> {
         let ((m, n), mut rotated) = (qr.qr.shape(), b.to_column_major()?);
         qr.apply_q(rotated.view_mut(), Op::ConjTrans)?;
@@ -242,9 +242,9 @@ impl Summary {
 fn dropped(older: &[&Summary], rest: MatRef) -> Result<Workspace> {
     let earlier = Vec::from_iter(older.iter().filter_map(|summary| summary.residuals.as_ref()));
     let mut lengths = rest.workspace_of(f64::DTYPE, 1 + earlier.len(), rest.cols())?;
-    reduce_into(lengths.view_mut().row_range(..1), rest, Reduce::Norm2)?;
+    lengths.view_mut().row_range(..1).assign(Mask::ALL, column_lengths(rest)?.view())?;
     for (row, residuals) in (1..).zip(earlier) {
         lengths.view_mut().row_range(row..=row).assign(Mask::ALL, residuals.view())?;
     }
-    reduced(lengths.view(), Reduce::Norm2)
+    column_lengths(lengths.view())
 }

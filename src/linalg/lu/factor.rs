@@ -12,7 +12,7 @@ pub(crate) fn getrf(a: MatMut, pivots: MatMut, rule: Pivoting) -> Result<()> {
     getrf_in(GemmPrecision::Plain, a, pivots, rule)
 }
 
-/// The same, with the large products in this `precision`.
+/// Like [`getrf`], with the large products in this `precision`.
 pub(crate) fn getrf_in(precision: GemmPrecision, a: MatMut, pivots: MatMut, rule: Pivoting) -> Result<()> {
     in_best_layout(a, PanelMethod::Lu(rule), |a| by_tiles(precision, a, pivots, rule))
 }
@@ -56,7 +56,7 @@ fn by_tiles(precision: GemmPrecision, mut a: MatMut, mut pivots: MatMut, rule: P
     laswp(a.col_range(..count), RowSwaps::new(pivots.view(), 0).staircase(tiling.width))
 }
 
-/// The same in one piece, with the rows numbered from `origin`.
+/// LU by recursion, without tiles. The rows are numbered from `origin`.
 pub(crate) fn recurse(a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting) -> Result<()> {
     let ((rows, cols), leaf) = (a.shape(), a.backend().widest_panel(a.view(), PanelMethod::Lu(rule)));
     if a.is_empty() {

@@ -3,7 +3,7 @@
 use super::laswp;
 use crate::backend::fused::Term;
 use crate::backend::{MatMut, MatRef, ONE, RowSwaps, Sweeps, Triangular, ZERO};
-use crate::formula::Reduction;
+use crate::formula::{Reduction, Value};
 use crate::linalg::blas::{gemm, set_identity, trsm};
 use crate::linalg::condition::reciprocal_conditions;
 use crate::linalg::entrywise::Arg::{Of, Row};
@@ -27,12 +27,22 @@ impl<'a> LuFactors<'a> {
 
     /// Writes `det A / |det A|` for each member, or zero if it is singular.
     pub fn determinant_signs(self, mut signs: MatMut) -> Result<()> {
-        let args = [Of(self.lu.diagonal()), Of(self.pivots), Row];
-        reduce_into(signs.view_mut(), Reduction::Product, args, |[pivot, partner, row]| {
-            pivot.sign().scaled(partner.widened().re.eq(row.re).select(1.0.like(row.re), -1.0))
-        })?;
+        self.signed_product(signs.view_mut(), |pivot| pivot.sign())?;
         // A long product of complex signs drifts off the unit circle, and one with a zero may be −0.
         update(signs, [], |sign, []| sign.sign() + sign.constant(0.0))
+    }
+
+    /// Writes `det A` of each member.
+    pub fn determinants(self, values: MatMut) -> Result<()> {
+        self.signed_product(values, |pivot| pivot)
+    }
+
+    /// Writes the product of a `factor` of each pivot, with a change of sign for each exchange of rows.
+    fn signed_product(self, products: MatMut, factor: fn(Value) -> Value) -> Result<()> {
+        let args = [Of(self.lu.diagonal()), Of(self.pivots), Row];
+        reduce_into(products, Reduction::Product, args, |[pivot, partner, row]| {
+            factor(pivot).scaled(partner.widened().re.eq(row.re).select(1.0.like(row.re), -1.0))
+        })
     }
 
     fn sweeps(self, op: Op) -> Sweeps<'a> {

@@ -1,10 +1,10 @@
 //! The two factorizations that a mixed-precision solve can use, with storage of their own.
 
-use crate::backend::{BadPivot, MatMut, MatRef, Pivoting, Triangular, Workspace};
+use crate::backend::{MatMut, MatRef, Pivoting, Triangular, Workspace};
 use crate::linalg::blas::GemmPrecision;
 use crate::linalg::cholesky::{CholeskyFactors, potrf_in};
 use crate::linalg::lu::{LuFactors, getrf_in};
-use crate::linalg::reduce::find_on_diagonal;
+use crate::linalg::reduce::{BadPivot, find_on_diagonal};
 use crate::linalg::solve::Solve;
 use crate::{Op, Result};
 

@@ -95,10 +95,10 @@ impl<'a> Krylov<'a> {
 
 /// `q ← −Â z`, with `A` read where it lies.
 fn negated_product(system: System, approximate: &LowPrecision, mut q: MatMut, z: MatRef) -> Result<()> {
-    let (mut product, backend) = (q.workspace(q.rows(), q.cols())?, q.backend());
-    backend.rescale(q.view_mut(), Mask::ALL, z, approximate.cols.on_rows())?;
+    let mut product = q.workspace(q.rows(), q.cols())?;
+    approximate.cols.scale_rows(q.view_mut(), z)?;
     system.negated_product(product.view_mut(), q.view())?;
-    backend.rescale(q, Mask::ALL, product.view(), approximate.rows.on_rows())
+    approximate.rows.scale_rows(q, product.view())
 }
 
 /// The inner product of each of the `directions` with `v`.

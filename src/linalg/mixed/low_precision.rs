@@ -1,9 +1,9 @@
 //! The f32 factors of the scaled matrix, which serve as an approximate inverse.
 
 use super::factors::{Method, OwnedFactors};
-use super::scaling::{Line, equilibrate};
+use super::scaling::{Line, equilibrate, round_scaled};
 use super::system::{System, column_sums, largest};
-use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, RowSwaps, Scales, Triangular, Workspace, ZERO};
+use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, RowSwaps, Triangular, Workspace, ZERO};
 use crate::linalg::blas::{GemmPrecision, gemm, scale, set_identity, trsm};
 use crate::linalg::lu::laswp;
 use crate::linalg::{leaf_sizes, pieces};
@@ -33,7 +33,7 @@ pub(super) struct LowPrecision {
 
 pub(super) enum Attempt {
     Factored(Box<LowPrecision>),
-    /// It failed after this share of the work.
+    /// The factorization failed after this share of the work.
     BrokeDown(f64),
 }
 
@@ -41,10 +41,8 @@ impl LowPrecision {
     pub fn attempt(system: System, precision: MixedPrecision) -> Result<Attempt> {
         let (System { a, method, .. }, [rows, cols]) = (system, equilibrate(system)?);
         let mut factors = a.aligned_workspace(a.dtype().single(), a.shape(), LINE_GRAIN)?;
-        let dithers = a.backend().rates().slow_subnormals;
-        let scales =
-            Scales { rows: rows.view(), cols: cols.view(), dither: if dithers { DITHER } else { 0.0 } };
-        a.backend().rescale(factors.view_mut(), system.mask(), a, scales)?;
+        let dither = if a.backend().rates().slow_subnormals { DITHER } else { 0.0 };
+        round_scaled(factors.view_mut(), system, [&rows, &cols], dither)?;
         let norm = match (rows.shared, cols.shared) {
             (Some(row), Some(col)) => system.norm() * row * col,
             _ => largest(column_sums(factors.view(), method)?),
@@ -59,8 +57,11 @@ impl LowPrecision {
             MixedPrecision::Single | MixedPrecision::Double => GemmPrecision::Plain,
         };
         let factors = OwnedFactors::new(method, products, factors)?;
-        let breakdown =
-            if dithers { first_negligible_pivot(factors.matrix(), method)? } else { factors.failure()? };
+        let breakdown = if dither > 0.0 {
+            first_negligible_pivot(factors.matrix(), method)?
+        } else {
+            factors.failure()?
+        };
         if let Some(index) = breakdown {
             let left = if system.is_hermitian() { 1.0 - index as f64 / a.rows() as f64 } else { 0.0 };
             return Ok(Attempt::BrokeDown(1.0 - left.powi(3)));

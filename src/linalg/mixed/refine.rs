@@ -2,11 +2,11 @@
 
 use super::krylov::{DIRECTIONS, Krylov};
 use super::low_precision::LowPrecision;
-use super::scaling::column_of;
+use super::scaling::{column_of, scale_by};
 use super::system::{ACCEPTED, System, backward_error, largest, sizes};
-use crate::backend::{Mask, MatMut, MatRef, ONE, Reduce, Scales, ZERO};
+use crate::backend::{Mask, MatMut, MatRef, ONE, ZERO};
 use crate::linalg::blas::{geadd, scale};
-use crate::linalg::reduce::reduced;
+use crate::linalg::reduce::column_peaks;
 use crate::{MixedReport, Result};
 
 /// The Krylov solver's tolerance. It is tighter than the final test, since its recurred residual drifts from the true one.
@@ -35,7 +35,7 @@ impl StepLimits {
 
 pub(super) enum Outcome {
     Solved(MixedReport),
-    /// It gave up after this many steps.
+    /// The iteration gave up after this many steps.
     GaveUp(usize),
 }
 
@@ -47,18 +47,18 @@ pub(super) fn refine(
     mut x: MatMut,
     b: MatRef,
 ) -> Result<Outcome> {
-    let ((order, count), backend) = (b.shape(), b.backend());
+    let (order, count) = b.shape();
     let workspace = || b.column_major_workspace(order, count);
     // The scaled solution, the residual, and the scaled residual.
     let (mut y, mut r, mut s) = (workspace()?, b.to_column_major()?, workspace()?);
     scale(y.view_mut(), Mask::ALL, ZERO)?;
     scale(x.view_mut(), Mask::ALL, ZERO)?;
-    let peaks = reduced(b, Reduce::MaxAbs)?.to_vec::<f64>()?;
+    let peaks = column_peaks(b)?.to_vec::<f64>()?;
     let (finite, not_finite): (Vec<usize>, Vec<usize>) = (0..count).partition(|&j| peaks[j].is_finite());
 
     let (mut steps, mut worst_before) = (0, f64::INFINITY);
     loop {
-        backend.rescale(s.view_mut(), Mask::ALL, r.view(), approximate.rows.on_rows())?;
+        approximate.rows.scale_rows(s.view_mut(), r.view())?;
         let (errors, units, solved) =
             (system.backward_errors(r.view(), x.view())?, sizes(s.view())?, sizes(y.view())?);
         let scaled_error = |j: usize| backward_error(units[j], approximate.norm, solved[j]);
@@ -81,12 +81,7 @@ pub(super) fn refine(
         let reciprocals =
             column_of(b, units.iter().map(|&unit| if unit > 0.0 { unit.recip() } else { 0.0 }))?;
         let mut krylov = Krylov::new(system, approximate, count, |start| {
-            backend.rescale(
-                start,
-                Mask::ALL,
-                s.view(),
-                Scales { cols: Some(reciprocals.view()), ..Scales::default() },
-            )
+            scale_by(start, s.view(), reciprocals.view().t())
         })?;
         // The search sees only the scaled error, so it must go further where the other is the larger.
         let aim = |j: usize| AIM * (scaled_error(j) / errors[j]).min(1.0);
@@ -111,7 +106,7 @@ pub(super) fn refine(
         for j in unsolved {
             geadd(y.view_mut().col_range(j..=j), ONE * units[j], krylov.corrections().col_range(j..=j), ONE)?;
         }
-        backend.rescale(x.view_mut(), Mask::ALL, y.view(), approximate.cols.on_rows())?;
+        approximate.cols.scale_rows(x.view_mut(), y.view())?;
         system.residual(r.view_mut(), x.view(), b)?;
     }
 }

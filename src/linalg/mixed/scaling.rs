@@ -2,7 +2,10 @@
 
 use super::system::{System, largest, sizes};
 use crate::Result;
-use crate::backend::{Mask, MatRef, Scales, Workspace};
+use crate::backend::{MatMut, MatRef, Workspace};
+use crate::formula::Value;
+use crate::linalg::entrywise::Arg::{Of, Scalar};
+use crate::linalg::entrywise::map;
 use crate::linalg::pieces;
 
 /// The size that the factors are brought to. f16 ends at 2¹⁶, which allows for LU's growth, and the
@@ -30,14 +33,36 @@ impl Line {
         Ok(Self { scales, shared })
     }
 
-    pub fn view(&self) -> Option<MatRef<'_>> {
-        Some(self.scales.view())
+    /// `dst ← diag(scales) src`.
+    pub fn scale_rows(&self, dst: MatMut, src: MatRef) -> Result<()> {
+        scale_by(dst, src, self.scales.view())
     }
+}
 
-    /// As the scales of the rows of a block of vectors.
-    pub fn on_rows(&self) -> Scales<'_> {
-        Scales { rows: self.view(), ..Scales::default() }
-    }
+/// Multiplies by an f64 column with a scale for each row, or by such a row.
+pub(super) fn scale_by(dst: MatMut, src: MatRef, scales: MatRef) -> Result<()> {
+    map(dst, [Of(src), Of(scales)], |[entry, scale]| entry.scaled(scale.re))
+}
+
+/// Rounds `R A C + dither` to `dst`. Of a Hermitian matrix, most of the upper triangle is passed over.
+pub(super) fn round_scaled(
+    mut dst: MatMut,
+    system: System,
+    [rows, cols]: [&Line; 2],
+    dither: f64,
+) -> Result<()> {
+    let n = system.a.cols();
+    let width = if system.is_hermitian() { n.div_ceil(16).max(STRIP) } else { n.max(1) };
+    pieces(0..n, width).try_for_each(|strip| {
+        let (of_rows, of_cols) =
+            (rows.scales.view().row_range(strip.start..), cols.scales.view().row_range(strip.clone()));
+        let args =
+            [Of(system.a.block(strip.start.., strip.clone())), Of(of_rows), Of(of_cols.t()), Scalar(dither)];
+        map(dst.view_mut().block(strip.start.., strip), args, |[entry, of_row, of_col, dither]| {
+            let scaled = entry.scaled(of_row.re).scaled(of_col.re);
+            Value { re: scaled.re + dither.re, ..scaled }
+        })
+    })
 }
 
 /// The `values`, as a column on the backend of `model`.
@@ -64,7 +89,7 @@ fn scaled_column_sums(a: MatRef, rows: &Line) -> Result<Vec<f64>> {
     let (mut workspace, mut sums) = (a.workspace(a.rows(), a.cols().min(STRIP))?, Vec::new());
     for strip in pieces(0..a.cols(), STRIP) {
         let mut scaled = workspace.view_mut().col_range(..strip.len());
-        a.backend().rescale(scaled.view_mut(), Mask::ALL, a.col_range(strip), rows.on_rows())?;
+        rows.scale_rows(scaled.view_mut(), a.col_range(strip))?;
         sums.extend(sizes(scaled.view())?);
     }
     Ok(sums)

@@ -2,11 +2,13 @@
 
 use super::factors::Method;
 use crate::Result;
-use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, Reduce, Symmetry, ZERO};
+use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, Symmetry, ZERO};
+use crate::formula::Reduction;
 use crate::linalg::blas::hermitian;
 use crate::linalg::blas::{geadd, gemm};
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::reduced_to;
 use crate::linalg::pieces;
-use crate::linalg::reduce::reduced;
 
 /// The backward error that ends a solve. LAPACK's test allows 30 roundoffs, and whoever repeats it
 /// will round the residual differently.
@@ -16,7 +18,7 @@ const RESIDUAL_PARTS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct System<'a> {
-    /// For Cholesky, only its lower triangle counts.
+    /// The matrix. For Cholesky, only its lower triangle counts.
     pub a: MatRef<'a>,
     pub method: Method,
     /// The sum of the moduli in each column.
@@ -34,7 +36,7 @@ pub(super) fn column_sums(a: MatRef, method: Method) -> Result<Vec<f64>> {
 
 /// The 1-norm of each column.
 pub(super) fn sizes(x: MatRef) -> Result<Vec<f64>> {
-    reduced(x, Reduce::SumAbs)?.to_vec()
+    reduced_to((1, x.cols()), Reduction::Sum, [Of(x)], |[entry]| entry.modulus().into())?.to_vec()
 }
 
 /// The largest value, or NaN if any is.

@@ -161,7 +161,7 @@ pub(crate) fn apply_q(head: Option<MatMut>, c: MatMut, op: Op, v: Householder, t
     apply_q_in_groups(leaf_sizes(&t).panel, head, c, op, v, t)
 }
 
-/// The same, with blocks joined until they have at least this `width`.
+/// Applies `Q`, with its blocks joined until they have at least this `width`.
 pub(crate) fn apply_q_in_groups(
     width: usize,
     mut head: Option<MatMut>,

@@ -31,7 +31,7 @@ fn counts<'b>([i, j, depth]: [Value<'b>; 3]) -> Var<'b> {
 pub(crate) struct Headroom(Workspace);
 
 impl Headroom {
-    /// It is only queued, so a GPU's host does not wait. `a` has rows.
+    /// The headroom that the columns of `a` need. `a` has rows. The work is only queued, so a GPU's host does not wait.
     pub fn of(a: MatRef, Depth(depth): Depth) -> Result<Self> {
         let limit = 4.0 / HEADROOM / a.dtype().least_normal();
         let flags = reduced_to(
@@ -43,7 +43,7 @@ impl Headroom {
         flags.map(Self)
     }
 
-    /// For the columns that run through all these `parts`, unless none needs it.
+    /// The headroom for the columns that run through all these `parts`, or `None` if no column needs any.
     pub fn if_needed(parts: &[(MatRef, Depth)]) -> Result<Option<Self>> {
         let mut each = parts.iter().filter(|(a, _)| !a.is_empty()).map(|&(a, depth)| Self::of(a, depth));
         let Some(mut all) = each.next().transpose()? else { return Ok(None) };
@@ -71,7 +71,9 @@ impl Headroom {
 
     fn scale(&self, a: MatMut, Depth(depth): Depth, factor: f64) -> Result<()> {
         let args = [Of(self.0.view()), Scalar(factor), Row, Col, Scalar(depth as f64)];
-        update(a, args, |entry, [flag, factor, place @ ..]| {
+        // The stored values are scaled, since conjugating an unread NaN and back could change its bits.
+        let is_conjugated = a.is_conjugated();
+        update(a.conj_if(is_conjugated), args, |entry, [flag, factor, place @ ..]| {
             Value::from(counts(place) & flag.re.gt(0.0)).select(entry.scaled(factor.re), entry)
         })
     }

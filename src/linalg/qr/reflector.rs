@@ -14,8 +14,8 @@ use crate::{Direction, Op, Result, Triangle, UnitDiag};
 pub(crate) struct Householder<'a> {
     stored: MatRef<'a>,
     direction: Direction,
-    /// For the lower part of `V = [I; V₂]`, the number of rows before its trapezoid begins. Other
-    /// vectors hold their own unit triangle.
+    /// The number of rows before the trapezoid begins, if the vectors are the lower part of `V = [I; V₂]`. Other vectors
+    /// hold their own unit triangle.
     full_rows: Option<usize>,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Householder<'a> {
         self.reflect_stack(None, c, op, t)
     }
 
-    /// The same for `[head; c]`. A pentagon needs the head, on which its identity acts.
+    /// Like [`reflect`](Self::reflect), for `[head; c]`. A pentagon needs the head, on which its identity acts.
     pub fn reflect_stack(self, head: Option<MatMut>, mut c: MatMut, op: Op, t: MatRef) -> Result<()> {
         if c.cols() == 0 || t.is_empty() {
             return Ok(());

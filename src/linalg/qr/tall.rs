@@ -9,9 +9,9 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::backend::{BadPivot, Mask, MatMut, MatRef, ONE, Pivoting, Workspace, ZERO};
+use crate::backend::{Mask, MatMut, MatRef, ONE, Pivoting, Workspace, ZERO};
 use crate::linalg::blas::{gemm, scale, set_identity, trmm, trsm};
-use crate::linalg::reduce::find_on_diagonal;
+use crate::linalg::reduce::{BadPivot, find_on_diagonal};
 use crate::linalg::{cholesky, lu};
 
 /// The lower bound on `λ` that must be proved.

@@ -50,7 +50,7 @@ pub(crate) fn svd(mut report: Report, [mut u, mut v]: [MatMut; 2], mut a: MatMut
     if v.is_empty() { Ok(()) } else { choose_signs(v, Some(u), is_wide, report.status.view()) }
 }
 
-/// For a normalized matrix that is no wider than tall.
+/// The SVD of a normalized matrix that is no wider than tall.
 fn of_tall(Triplets { values, mut u, mut v }: Triplets, mut a: MatMut) -> Result<()> {
     let (m, n) = a.shape();
     if m == n {

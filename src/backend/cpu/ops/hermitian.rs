@@ -8,14 +8,13 @@ use faer::ColRef;
 use faer::traits::pulp::Arch;
 
 use super::pairwise::dot;
-use super::reduce::modulus;
 use crate::Result;
 use crate::backend::cpu::runtime::threads::join;
 use crate::backend::cpu::typed::Native;
 use crate::backend::{Coefficient, Mask, MatMut, MatRef};
 use crate::tuning::cpu::TASK_BYTES;
 
-/// Each task has sums of its own to clear and hand in, so it needs many lines to repay them.
+/// The fewest lines in a task. Each task must clear and add in sums of its own, which is only worth it for many lines.
 const LEAST_LINES: usize = 64;
 
 /// The sum of the moduli in each row.
@@ -23,7 +22,7 @@ pub(crate) fn moduli<T: Native>(a: MatRef) -> Vec<f64> {
     sum_lines(a, 0..a.rows(), &|sums: &mut [f64], j, diagonal: T, others, entries| {
         let mut own = diagonal.to_complex64().re.abs();
         for (sum, entry) in sums[others].iter_mut().zip(entries) {
-            let size = modulus::<T>(entry.to_complex64());
+            let size = modulus(*entry);
             *sum += size;
             own += size;
         }
@@ -77,4 +76,14 @@ fn sum_lines<T: Native, S: Copy + Default + Send + std::ops::AddAssign>(
         add(&mut sums, j, stored[(j, j)], others, entries.as_slice());
     }
     sums
+}
+
+/// NaN if either part is. IEEE's `hypot` lets an infinity hide a NaN.
+#[inline]
+fn modulus<T: Native>(x: T) -> f64 {
+    match x.to_complex64() {
+        x if !T::DTYPE.is_complex() => x.re.abs(),
+        z if z.is_nan() => f64::NAN,
+        z => z.norm(),
+    }
 }

@@ -80,7 +80,8 @@ pub(crate) fn try_collect<T>(values: impl ExactSizeIterator<Item = T>) -> Result
     Ok(collected)
 }
 
-/// The same for `value(0)` to `value(len − 1)`. A long vector is mostly page faults, which threads take side by side.
+/// Like [`try_collect`], for `value(0)` to `value(len − 1)`. Filling a long vector is mostly page faults, which threads can
+/// take in parallel.
 pub(crate) fn try_collect_in_parallel<T: Send>(
     len: usize,
     value: impl Fn(usize) -> T + Sync,

@@ -3,11 +3,11 @@
 //! A thread that waits in `rayon::join` runs whatever else the pool holds. If the user called us under a
 //! lock, another of their jobs could then ask for that lock on the same thread, and never get it.
 //!
-//! So the jobs of a call go to a queue of its own, and rayon is only asked to lend threads to that queue.
-//! A thread that needs a job finished runs it itself if nobody has started it. It waits only for jobs that
-//! are running, and meanwhile takes other jobs of the same call. A call thus ends even if no thread is lent.
+//! So the jobs of a call go to a queue of its own, and threads are only borrowed from rayon to work on that queue. A thread
+//! that needs a job finished runs it itself if nobody has started it. It waits only for jobs that are running, and
+//! meanwhile takes other jobs of the same call. A call thus ends even if no thread can be borrowed.
 //!
-//! A lent thread runs none of the pool's other jobs either, so it goes back at the first lull after a short turn.
+//! A borrowed thread runs none of the pool's other jobs either, so it goes back at the first lull after a short turn.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -23,8 +23,8 @@ use std::time::Instant;
 use crate::tuning::cpu::{HELPING_TURN, LINGERING, LINGERING_IN_CALL, PIECES_PER_THREAD, SPINS_PER_YIELD};
 
 thread_local! {
-    /// The team that this thread works for: its own, unless it is lent to another. A team outlives its
-    /// calls, so that requests to a busy pool cannot pile up.
+    /// The team that this thread works for: its own, unless another has borrowed it. A team outlives its calls, so that
+    /// requests to a busy pool cannot pile up.
     static TEAM: RefCell<Arc<Team>> = RefCell::default();
     static ALONE: Cell<bool> = const { Cell::new(false) };
 }
@@ -46,7 +46,7 @@ pub(crate) fn alone<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// While this lives, lent threads stay through the steps that have no work for them.
+/// While this guard lives, borrowed threads stay through the steps that have no work for them.
 pub(crate) struct CallInProgress(Arc<Team>);
 
 impl CallInProgress {
@@ -159,7 +159,7 @@ struct Job {
 // SAFETY: the work is `Send`, and the pointer leads to an atomic.
 unsafe impl Send for Job {}
 
-/// A calling thread, and the threads that rayon has lent it.
+/// A calling thread, and the threads that it has borrowed from rayon.
 #[derive(Default)]
 struct Team {
     queue: Mutex<Queue>,
@@ -243,7 +243,7 @@ impl Team {
         }
     }
 
-    /// What a lent thread does.
+    /// The loop of a borrowed thread.
     fn help(self: Arc<Self>) {
         let (own, arrival) = (TEAM.replace(Arc::clone(&self)), Instant::now());
         let is_lull = || self.unclaimed.load(Relaxed) == 0;

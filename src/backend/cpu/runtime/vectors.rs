@@ -1,6 +1,7 @@
 //! Lets the compiler vectorize a loop for the processor at hand.
 
-/// Runs `work` with the widest vectors that repay compiling it twice. Only what is inlined into it gains.
+/// Runs `work` with the widest vectors that are worth compiling it twice for. Only the code that is inlined into `work`
+/// gains.
 #[inline(always)]
 pub(crate) fn vectorized(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]

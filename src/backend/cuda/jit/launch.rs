@@ -33,7 +33,7 @@ pub(crate) enum LaunchMode {
     None,
     /// All run at once, so they may wait for each other.
     Cooperative,
-    /// They may also write to each other's shared memory. See cluster.cuh.
+    /// The blocks run together, and may write to each other's shared memory. See cluster.cuh.
     Cluster,
 }
 

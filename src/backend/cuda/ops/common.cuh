@@ -83,7 +83,7 @@ T warp_max(T value) {
     return across_warp<LANES>(value, [](T a, T b) { return greater(a, b); });
 }
 
-// The same in one instruction, where there is one.
+// `warp_max` of a word, in one instruction where there is one.
 template <int LANES = WARP>
 u32 largest_word(u32 word) {
 #if __CUDA_ARCH__ >= 800

@@ -34,7 +34,7 @@ impl<S: Access> From<&Matrix<S>> for DeviceMatrix {
 }
 
 impl DeviceMatrix {
-    /// For an operand that a kernel does without.
+    /// The placeholder for an operand that a kernel does not use.
     pub const NONE: Self = Self {
         start: std::ptr::null_mut(),
         rows: 0,

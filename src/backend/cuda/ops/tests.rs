@@ -10,7 +10,7 @@ use super::panel::register_tile::TileShape;
 use super::*;
 use crate::backend::cuda::jit::kernel::{Kernel, Mirror, Source};
 use crate::backend::cuda::jit::nvrtc::{Nvrtc, Request, Target};
-use crate::backend::{BadPivot, Coefficient, Pivoting, Reduce};
+use crate::backend::{Coefficient, Pivoting};
 use crate::tuning::gpu::{CHOLESKY_TILES, REFLECTOR_STRIPS, TINY_ORDER};
 use crate::types::element::{DType, Format};
 
@@ -26,9 +26,7 @@ without_members!(
     *mut u8,
     *const u8,
     Coefficient,
-    Reduce,
     Pivoting,
-    BadPivot,
     tiny::Diagonal,
     tiny::Exchange
 );
@@ -78,9 +76,7 @@ impl Catalogue {
                     operations.extend([false, true].map(|checked| Operation::Convert { from, to, checked }));
                 }
             }
-            all.add(scaling::split_kernel(field(Format::F32)));
             for dtype in [Format::F32, Format::F64].map(field) {
-                all.add(scaling::rescale_kernel(dtype, field(Format::F64)));
                 all.add_linear_algebra(dtype);
             }
         }
@@ -124,9 +120,6 @@ impl Catalogue {
         }
         self.add(transpose::kernel(dtype));
         self.add(swap_rows::kernel(dtype));
-        self.add(reduce::reduce_kernel(dtype));
-        self.add(reduce::find_pivot_kernel(dtype));
-        self.add(scaling::scale_lines_kernel(dtype));
         self.add(blas::small_gemm::kernel(dtype));
         self.add(blas::pairwise::kernel(dtype));
         self.add(blas::trsm::kernel(dtype));

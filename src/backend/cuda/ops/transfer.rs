@@ -146,7 +146,7 @@ fn next_piece<D: Borrowed, H: Borrowed>(uncut: &mut Vec<Piece<D, H>>, limit: usi
     Some((device, host))
 }
 
-/// Of an array of more than one element.
+/// The axis with the largest stride. The array has more than one element.
 fn outermost_axis(array: &Strided<impl Access>) -> usize {
     let axes = (0..array.rank()).filter(|&axis| array.shape()[axis] > 1);
     axes.max_by_key(|&axis| array.strides()[axis].unsigned_abs()).expect("one element is within any limit")

@@ -86,7 +86,7 @@ impl Context {
         let _binding = Binding::new(raw, null_mut())?;
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         let streams = (0..=TRANSFER_STREAM).map(|index| {
-            // Lower is sooner. A transfer may need a short kernel to change its layout.
+            // A lower number is a higher priority. A transfer may need a short kernel to change its layout.
             let priority = -i32::from(index == CRITICAL_STREAM || index == TRANSFER_STREAM);
             // SAFETY: the context is current, and the call writes its one output.
             let raw = unsafe { output(|stream| cu!(cuStreamCreateWithPriority(stream, flags, priority))) }?;
@@ -145,7 +145,7 @@ impl Context {
         matches!(status, Ok(CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_NOT_READY))
     }
 
-    /// It is loaded on first use, so that conversions and diagonals work without it.
+    /// cuBLAS, which is loaded on first use, so that conversions and diagonals work without it.
     pub fn cublas(&self) -> Result<&Cublas> {
         self.cublas.get_or_init(|| Cublas::find(&self.card)).as_ref().map_err(Error::clone)
     }
@@ -170,7 +170,7 @@ impl Context {
         work(cublas, handle.for_factors(cublas, factors)?)
     }
 
-    /// The same for cuSOLVER. `None` if it is missing or will not start.
+    /// Runs `work` with a handle of cuSOLVER. The result is `None` if that library is missing or will not start.
     pub fn with_cusolver<R>(&self, work: impl FnOnce(&Cusolver, Handle) -> R) -> Option<R> {
         let (cusolver, binding) = (self.cusolver().ok()?, self.bind().ok()?);
         let mut slot = lock(&self.streams[self.current_stream()].cusolver);

@@ -64,7 +64,8 @@ impl Allocator {
 
     /// Whether there are `bytes` to be had, beside those `in_use`.
     pub fn has_free(&self, context: &Context, bytes: usize, in_use: usize) -> Result<bool> {
-        /// For a growing pool's rounding, and for the handles and code that NVIDIA's libraries load on first use.
+        /// The bytes that are left free for a growing pool's rounding, and for the handles and code that NVIDIA's libraries
+        /// load on first use.
         const DRIVER_BYTES: usize = 256 << 20;
         let mut reserved = 0_usize;
         if let Some(pool) = self.pool {

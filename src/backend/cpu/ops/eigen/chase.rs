@@ -38,7 +38,7 @@ struct InTurns<T> {
     strides: (isize, isize),
 }
 
-// SAFETY: it only gives out addresses, and whoever follows one answers for the access.
+// SAFETY: this type only gives out addresses, and each dereference has a safety argument of its own.
 unsafe impl<T: Send> Sync for InTurns<T> {}
 
 impl<T> InTurns<T> {

@@ -23,7 +23,8 @@ use crate::tuning::cpu::SECULAR_TASK_TERMS;
 #[derive(Clone, Copy)]
 enum Column {
     Root(Root),
-    /// It has its `own` entry in one `row`, and a `multiple` of `z` in the rows that its chain had before that one.
+    /// A deflated vector. It has its `own` entry in one `row`, and a `multiple` of `z` in the rows that its chain had
+    /// before that one.
     Deflated {
         value: f64,
         row: usize,
@@ -44,7 +45,7 @@ impl Column {
 #[derive(Clone, Copy)]
 struct Row {
     z: f64,
-    /// Its place in the sorted order.
+    /// The place in the sorted order.
     place: usize,
     /// The pole that it has been rotated into.
     chain: Option<usize>,
@@ -53,7 +54,7 @@ struct Row {
 struct Deflation {
     rows: Vec<Row>,
     poles: Vec<f64>,
-    /// Of the part of `z` in each pole's chain.
+    /// The length of the part of `z` in each pole's chain.
     lengths: Vec<f64>,
     deflated: Vec<Column>,
 }
@@ -123,7 +124,7 @@ fn in_parallel<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync) -> Vec<
 /// A pair whose eigenvalues are known.
 struct Solved<'a> {
     rows: Vec<Row>,
-    /// For each row, its pole and its entry of Gu and Eisenstat's `z`. One that has no pole has zero over infinity.
+    /// The pole of each row, and its entry of Gu and Eisenstat's `z`. A row that has no pole gets zero over infinity.
     poles: Vec<f64>,
     weights: Vec<f64>,
     /// The first row of the upper block's eigenvectors, and the last of the lower block's.

@@ -21,7 +21,7 @@ pub(super) struct Rotation<T> {
 }
 
 impl<T: Native> Rotation<T> {
-    /// From `gap = c − a`, `b` and `size = |b|`, which is not zero. They may be in any common unit.
+    /// Makes the rotation from `gap = c − a`, `b` and `size = |b|`, which is not zero. The three may be in any common unit.
     #[inline(always)]
     pub fn new(gap: f64, b: Complex64, size: f64) -> Self {
         let tangent = if gap.abs() * 1e-9 > size {

@@ -13,12 +13,12 @@ pub(super) enum Access<'a> {
     Contiguous,
     /// All are the first.
     Repeated,
-    /// In bytes, one for each.
+    /// The offset of each element, in bytes.
     Offsets(&'a [isize]),
 }
 
 impl Access<'_> {
-    /// Of one element, among those of this `size`.
+    /// The offset of the element in this `lane`, for elements of this `size`.
     pub fn offset(self, lane: usize, size: usize) -> isize {
         match self {
             Self::Contiguous => (lane * size) as isize,

@@ -9,7 +9,7 @@ use crate::tuning::cpu::FUSED_BLOCK;
 pub(super) struct Block {
     pub lanes: usize,
     pub results: usize,
-    /// For each operand, its offsets, unless a simpler [`Access`] tells them.
+    /// The simple [`Access`] of each operand, or else its table of offsets.
     operands: Vec<Result<Access<'static>, Vec<isize>>>,
 }
 
@@ -82,7 +82,7 @@ impl Blocks {
         Self { full: Block::new(&inside, sizes, outputs), short, loops, innermost }
     }
 
-    /// From one block to the one that is visited next, if there is more than one.
+    /// The strides from one block to the one that is visited next, if there is more than one.
     pub fn next_strides(&self) -> &[isize] {
         self.innermost.map_or(&[], |place| &self.loops[place].0.strides)
     }

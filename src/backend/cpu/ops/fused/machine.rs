@@ -37,7 +37,7 @@ impl Registers {
 struct Step {
     node: usize,
     register: usize,
-    /// Its place among the program's results.
+    /// The place of this value among the program's results, if it is one.
     result: Option<usize>,
     /// `None` for a node that is fetched from outside the program.
     kernel: Option<Kernel>,
@@ -106,7 +106,7 @@ pub(super) struct Machine<'c> {
 }
 
 impl<'c> Machine<'c> {
-    /// For blocks of up to `lanes` elements.
+    /// A machine for blocks of up to `lanes` elements.
     pub fn new(code: &'c Code, lanes: usize) -> Self {
         let values = vec![std::ptr::dangling(); code.program.nodes().len() + 1];
         let mut machine = Self { code, registers: Registers::new(code.registers, lanes), values };

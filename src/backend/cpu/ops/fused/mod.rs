@@ -56,10 +56,10 @@ struct Plan<'p> {
     /// Whether the body has one result, which the output takes as it is.
     stores_registers: bool,
     body: Code<'p>,
-    /// For `join` and `finish`.
+    /// The code of a reduction's `join` and `finish`.
     fold: Option<[Code<'p>; 2]>,
     state_sizes: SmallVec<[usize; 4]>,
-    /// The fewest blocks that repay waking a thread.
+    /// The fewest blocks that are worth waking a thread for.
     task_blocks: usize,
 }
 

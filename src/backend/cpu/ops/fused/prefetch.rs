@@ -15,7 +15,7 @@ pub(super) struct Prefetcher {
 }
 
 impl Prefetcher {
-    /// For blocks that go through this many `kernels`, over which the fetches are spread.
+    /// A prefetcher for blocks that go through this many `kernels`, over which the fetches are spread.
     pub fn new(kernels: usize) -> Self {
         let lanes_per_slice = FUSED_SLICE.div_ceil(kernels.max(1)).next_multiple_of(8);
         Self { streams: SmallVec::new(), lanes: 0..0, lanes_per_slice }

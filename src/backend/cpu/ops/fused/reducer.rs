@@ -15,7 +15,7 @@ pub(super) struct States {
 pub(super) struct Reducer<'c> {
     join: Machine<'c>,
     finish: Machine<'c>,
-    /// Of each value in a state.
+    /// The size in bytes of each value in a state.
     sizes: &'c [usize],
     lanes: usize,
     spares: Vec<Registers>,

@@ -108,7 +108,7 @@ pub(crate) fn cholesky<T: Native>(a: MatMut) {
     );
 }
 
-/// With partial pivoting, for panels no wider than tall.
+/// LU with partial pivoting, for panels no wider than tall.
 pub(crate) fn lu<T: Native>(a: MatMut, pivots: MatMut, origin: usize) {
     let ((rows, cols), mut a, mut pivots) =
         (a.shape(), Batch::<T, _>::new(a), Batch::<usize, _>::new(pivots));

@@ -12,7 +12,7 @@ pub(super) const LANES: usize = 8;
 /// One entry of several members.
 pub(super) type Lanes<T> = [T; LANES];
 
-/// Its entries are read and written as the view shows them, so conjugated if it is.
+/// A batch of tiny matrices. Entries are read and written as the view shows them, so they are conjugated if the view is.
 pub(super) struct Batch<T, S> {
     matrix: Matrix<S>,
     elements: PhantomData<T>,

@@ -1,11 +1,12 @@
-//! Batches of tiny matrices. One is too small to fill a vector or to repay a call, so each lane takes another.
+//! Batches of tiny matrices. One matrix is too small to fill a vector or to be worth a call, so each SIMD lane takes its
+//! own.
 
 mod arithmetic;
 mod batch;
 mod moves;
 
 pub(crate) use arithmetic::{cholesky, gemm, lu, trsm};
-pub(crate) use moves::{combine, find_on_diagonal, swap_rows};
+pub(crate) use moves::{combine, swap_rows};
 
 use crate::Result;
 use crate::backend::{Access, MatMut, Matrix};
@@ -16,8 +17,8 @@ pub(crate) fn takes(a: &Matrix<impl Access>) -> bool {
     a.batch_size() > 1 && a.rows().max(a.cols()) <= TINY_ORDER
 }
 
-/// For the primitives that have no kernel here. `work` is given each member of `output`, and a way to pick the
-/// same one of any other operand.
+/// Runs a primitive that has no kernel here on each member in turn. `work` is given each member of `output`, and a way to
+/// pick the same member of any other operand.
 pub(crate) fn one_by_one(
     mut output: MatMut,
     mut work: impl FnMut(MatMut, Member) -> Result<()>,

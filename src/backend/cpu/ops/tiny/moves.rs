@@ -4,7 +4,7 @@ use super::batch::Batch;
 use crate::backend::cpu::ops::combine::Factor;
 use crate::backend::cpu::typed::Native;
 use crate::backend::view::mask::Edge;
-use crate::backend::{BadPivot, Coefficient, Mask, MatMut, MatRef, RowSwaps, ZERO};
+use crate::backend::{Coefficient, Mask, MatMut, MatRef, RowSwaps, ZERO};
 
 pub(crate) fn combine<T: Native>(
     dst: MatMut,
@@ -52,18 +52,5 @@ pub(crate) fn swap_rows<T: Native>(top: MatMut, bottom: MatMut, swaps: RowSwaps)
                 top.store(member, (row, j), theirs);
             }
         }
-    }
-}
-
-/// It serves matrices of any size.
-pub(crate) fn find_on_diagonal<T: Native>(index: MatMut, a: MatRef, bad: BadPivot) {
-    let is_bad = |pivot: Coefficient| match bad {
-        BadPivot::Zero => pivot == ZERO,
-        BadPivot::NotPositive => pivot.re <= 0.0 || pivot.re.is_nan(),
-    };
-    let (len, mut index, a) = (a.rows().min(a.cols()), Batch::<usize, _>::new(index), Batch::<T, _>::new(a));
-    for member in 0..a.len() {
-        let found = (0..len).find(|&i| is_bad(a.stored(member, (i, i)).to_complex64()));
-        index.store(member, (0, 0), found.unwrap_or(usize::MAX));
     }
 }

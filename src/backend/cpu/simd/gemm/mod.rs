@@ -31,7 +31,7 @@ thread_local! {
 }
 
 impl PackingBuffer {
-    /// They start on a cache line.
+    /// Space for `len` scalars, which starts on a cache line.
     fn scalars<V: Vector>(&mut self, len: usize) -> &mut [V::Scalar] {
         let lines = len.div_ceil(CACHE_LINE / size_of::<V::Scalar>()).max(self.0.len());
         // SAFETY: zero bits are a vector, and any bits are scalars. The buffer is long enough for them.

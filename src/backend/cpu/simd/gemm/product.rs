@@ -33,7 +33,7 @@ pub(crate) fn repays_packing(Product { c, a, .. }: &Product) -> bool {
     !is_thin && !a.dtype().is_complex() && c.is_column_major()
 }
 
-/// The size of equal parts of `len`, so that none is left too small to repay its pass over the other factor.
+/// The size of equal parts of `len`, so that no part is too small to be worth its pass over the other factor.
 fn even(len: usize, most: usize, grain: usize) -> usize {
     len.div_ceil(len.div_ceil(most)).next_multiple_of(grain)
 }
@@ -79,7 +79,7 @@ impl Job for Product<'_> {
 /// Some rows of a product that is one slab wide and deep.
 struct Block<'a> {
     part: Product<'a>,
-    /// Its `b`, if that has been packed.
+    /// The packed copy of `b`, if there is one.
     slab: Option<&'a PackingBuffer>,
 }
 

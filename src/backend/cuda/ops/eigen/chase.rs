@@ -14,7 +14,7 @@ use crate::types::element::{DType, HasDType};
 
 /// `TEAM` in chase.cu.
 const TEAM: usize = 4 * BANDWIDTH;
-/// With the padding of `WINDOW_STRIDE` in chase.cu.
+/// The entries of a block's window on the band, with the padding of `WINDOW_STRIDE` in chase.cu.
 const WINDOW_ENTRIES: usize = BANDWIDTH * (2 * BANDWIDTH + 4);
 /// The size of a `Mailbox` in chase.cu, in entries. Their tags take as much space as they do.
 const MAILBOX_ENTRIES: usize = 2 * (2 * BANDWIDTH + 1);

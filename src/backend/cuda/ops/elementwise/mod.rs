@@ -201,7 +201,7 @@ unsafe fn run(gpu: &Gpu, operation: Operation, nest: LoopNest, check: Check) -> 
     DeviceLoopNest::cover(&nest, &mut |nest| {
         let per_thread = match vectors {
             true => lanes * UNROLL,
-            // A short pass waits on latency, and is over soonest with a thread for each element.
+            // A short pass is bound by latency, and is fastest with a thread for each element.
             false => nest.len.div_ceil(8 * THREADS * gpu.card.multiprocessors).min(UNROLL),
         };
         let grid = Grid::new(nest.len.div_ceil(THREADS * per_thread));

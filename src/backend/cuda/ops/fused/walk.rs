@@ -31,7 +31,7 @@ pub(super) struct Workload {
     pub threads: usize,
     /// The elements that a thread loads at once.
     pub items: usize,
-    /// Of the formula, for one element.
+    /// The cost of the formula for one element.
     pub cost: usize,
 }
 
@@ -63,7 +63,7 @@ impl Walk {
         if nest.crossing.is_some() {
             return Self::new(nest, 0, tuning::FUSED_TILE_PACE, tuning::FUSED_TILE_STEPS, 1);
         }
-        // A short pass waits on latency, and is over soonest with a thread for each element.
+        // A short pass is bound by latency, and is fastest with a thread for each element.
         let steps = (nest.len() / workload.threads).clamp(1, tuning::fused_map_steps(workload.cost));
         let steps = 1 << steps.ilog2();
         let fills_block = |along: &usize| lines_before(nest, along + 1) >= THREADS * steps;

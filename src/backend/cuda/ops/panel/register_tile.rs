@@ -9,7 +9,8 @@ use crate::tuning::gpu::{
 };
 use crate::types::element::DType;
 
-/// With 512 rows to a part, a row's number fits in `PLACE_SHIFT` bits: see register_lu.cu.
+/// The most parts of a panel. With 512 rows to a part, a row's number then fits in the `PLACE_SHIFT` bits of
+/// register_lu.cu.
 const MOST_PARTS: usize = 128;
 /// `CLUSTER` in cluster.cuh.
 const CLUSTER: usize = 8;

@@ -81,7 +81,7 @@ pub(crate) fn factors(a: MatRef) -> bool {
     solves(a) && a.rows() * a.cols() * a.dtype().size() <= TINY_BYTES
 }
 
-/// With partial pivoting.
+/// LU with partial pivoting, by one thread for each member.
 pub(crate) fn lu(gpu: &Gpu, a: MatMut, pivots: MatMut, origin: usize) -> Result<()> {
     assert!(
         pivots.shape() == (a.cols(), 1) && pivots.is_column_major() && pivots.batch_size() == a.batch_size()
