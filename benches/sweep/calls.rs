@@ -84,6 +84,7 @@ pub fn families() -> Vec<Family> {
         pseudo_inverse: a.svd_factor()?.pseudo_inverse(None),
         polar: a.polar_factor()?.into_parts(),
         matrix_exp: slow.matrix_exp(),
+        conjugate_gradients: conjugate_gradients(&a, &x),
         one_norm: a.matrix_norm(MatrixNorm::One),
         frobenius_norm: a.matrix_norm(MatrixNorm::Frobenius),
         trace: a.matrix_trace(),
@@ -96,6 +97,7 @@ pub fn families() -> Vec<Family> {
             let draw = |seed| DeviceArray::<A, Ix3>::random_normal([shape[0], shape[1], shape[2]], seed, device)?.permuted_axes(axes);
             let (a, b, mut h) = (draw(1)?, draw(2)?, draw(3)?);
             let x = DeviceArray::<A, Ix2>::random_normal((shape[0], shape[1]), 4, device)?;
+            let slow = (a.lazy() / number::<A>((shape[1] as f64).sqrt())).eval()?;
             h.add_diag_scalar(number(4.0 * shape[1] as f64))?;
         }
         matmul: a.matmul(&b),
@@ -106,6 +108,7 @@ pub fn families() -> Vec<Family> {
         thin_q: a.qr_factor()?.thin_q(),
         eigh: a.eigh_factor()?.into_parts(),
         svd: a.svd_factor()?.into_parts(),
+        matrix_exp: slow.matrix_exp(),
     });
     let arrays = families!("array", ARRAYS, ["f32" f32, "f64" f64, "c128" Complex64], {
         |shape, column_major, device| {
@@ -174,6 +177,24 @@ pub fn families() -> Vec<Family> {
         random_normal: DeviceArray::<A, Ix2>::random_normal(dim, 4, device),
     });
     matrices.into_iter().chain(batches).chain(arrays).chain(reals).collect()
+}
+
+/// Up to fifty steps of conjugate gradients, as a user would write them. Their time does not depend on whether `a` is definite.
+fn conjugate_gradients<A: Number>(
+    a: &DeviceArray<A, Ix2>,
+    b: &DeviceArray<A, Ix1>,
+) -> ndarray_accel::Result<DeviceArray<A, Ix1>> {
+    let (mut x, mut r, mut p) = (b.try_clone()?, b.try_clone()?, b.try_clone()?);
+    let mut squares = r.lazy().dot(&r)?;
+    for _ in 1..b.len().min(51) {
+        let image = a.matmul(&p)?;
+        let (step, old) = (squares / p.lazy().dot(&image)?, squares);
+        x.add_multiple(step, &p)?;
+        r.add_multiple(-step, &image)?;
+        squares = r.lazy().dot(&r)?;
+        p.update(|p| p * (squares / old) + &r)?;
+    }
+    Ok(x)
 }
 
 fn number<A: Number>(value: f64) -> A {

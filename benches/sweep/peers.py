@@ -1,4 +1,4 @@
-"""Times the case that each line of the input names. The argument is "cuda" for PyTorch, or else the threads for NumPy and SciPy."""
+"""Times the case that each line of the input names. The argument is "numpy" or a device of PyTorch's, and a number of threads."""
 
 import functools
 import math
@@ -7,14 +7,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-ON_GPU = sys.argv[1] == "cuda"
-if not ON_GPU:
-    os.environ["OPENBLAS_NUM_THREADS"] = sys.argv[1]
+PEER, THREADS = sys.argv[1].split()
+ON_GPU, WITH_TORCH = PEER == "cuda", PEER != "numpy"
+os.environ["OPENBLAS_NUM_THREADS"] = THREADS
 
 import numpy as np
 
-if ON_GPU:
+if WITH_TORCH:
     import torch
+
+    torch.set_num_threads(int(THREADS))
 else:
     import scipy.linalg as sl
     import scipy.special as special
@@ -49,6 +51,7 @@ CALLS: dict[str, tuple[str, ...]] = {
     "pseudo_inverse": ("la.pinv(a)",) * 2,
     "polar": ("sl.polar(a)",),
     "matrix_exp": ("sl.expm(slow)", "la.matrix_exp(slow)"),
+    "conjugate_gradients": ("conjugate_gradients(a, x)",) * 2,
     "one_norm": ("la.norm(a, 1)", "la.norm(a, 1).item()"),
     "frobenius_norm": ("la.norm(a)", "la.norm(a).item()"),
     "trace": ("a.trace()", "a.trace().item()"),
@@ -106,33 +109,58 @@ CALLS: dict[str, tuple[str, ...]] = {
 }
 
 
-@functools.lru_cache(maxsize=2)
-def operands(family: str, element: str, shape: tuple[int, ...], column_major: bool) -> dict[str, Any]:
-    """The names that the calls use, with values like those of calls.rs."""
-    generator, dtype, n = np.random.default_rng(0), {"f32": "f4", "f64": "f8", "c128": "c16"}[element], shape[-1]
+def conjugate_gradients(a: Any, b: Any) -> Any:
+    x, r, p, squares = b * 1, b * 1, b * 1, (b @ b).item()
+    for _ in range(1, min(len(b), 51)):
+        image = a @ p
+        step, old = squares / (p @ image).item(), squares
+        x += step * p
+        r -= step * image
+        squares = (r @ r).item()
+        p = r + squares / old * p
+    return x
 
-    def draw(*sizes: int) -> np.ndarray:
+
+@functools.lru_cache(maxsize=16)
+def operand(name: str, element: str, shape: tuple[int, ...], column_major: bool) -> Any:
+    """The operand that the calls know by this name, with values like those of calls.rs."""
+    generator, dtype, n = np.random.default_rng(list(name.encode())), {"f32": "f4", "f64": "f8", "c128": "c16"}[element], shape[-1]
+    other = functools.partial(operand, element=element, shape=shape, column_major=column_major)
+
+    def placed(array: np.ndarray) -> Any:
+        array = array.mT.copy().mT if column_major and array.ndim > 1 else array
+        return torch.from_numpy(array).to(PEER) if WITH_TORCH else array
+
+    def draw(*sizes: int) -> Any:
         parts = generator.standard_normal((*sizes, 1 + (dtype == "c16")))
-        return (parts.view(dtype) / math.sqrt(2) if dtype == "c16" else parts.astype(dtype))[..., 0]
+        return placed((parts.view(dtype) / math.sqrt(2) if dtype == "c16" else parts.astype(dtype))[..., 0])
 
-    a, x = draw(*shape), draw(*shape[:-2], n)
-    arrays = {"a": a, "b": draw(*shape), "x": x, "column": x[..., None], "rows": np.arange(shape[0]) * 7919 % shape[0]}
-    if family == "real":
-        arrays["u"] = generator.random(shape, dtype)
-    if family == "matrix":
-        tall = draw(3 * n, n)
-        arrays |= {"tall": tall, "y": draw(3 * n), "h": tall.conj().T @ tall, "slow": a / math.sqrt(n)}
-    if family == "batch":
-        arrays |= {"tall": a, "h": (a + a.conj().mT) / 2 + 4 * n * np.eye(n, dtype=dtype)}
-    for name, array in arrays.items():
-        if column_major and array.ndim > 1:
-            array = array.mT.copy().mT
-        arrays[name] = torch.from_numpy(array).cuda() if ON_GPU else array
-    xp = torch if ON_GPU else np
-    if family == "matrix":
-        lu, l = (xp.linalg if ON_GPU else sl).lu_factor(arrays["a"]), xp.linalg.cholesky(arrays["h"])
-        arrays |= {"lu": lu, "l": l if ON_GPU else np.asfortranarray(l)}
-    return globals() | arrays | {"xp": xp, "la": xp.linalg, "generator": generator}
+    def definite() -> Any:
+        if len(shape) == 2:
+            product = other("tall").conj().T @ other("tall")
+        else:
+            product = (other("a") + other("a").conj().mT) / 2 + placed(4 * n * np.eye(n, dtype=dtype))
+        return placed(np.ascontiguousarray(product.cpu() if WITH_TORCH else product))
+
+    return {
+        "a": lambda: draw(*shape),
+        "b": lambda: draw(*shape),
+        "u": lambda: placed(generator.random(shape, dtype)),
+        "x": lambda: draw(*shape[:-2], n),
+        "y": lambda: draw(3 * n),
+        "column": lambda: other("x")[..., None],
+        "rows": lambda: placed(np.arange(shape[0]) * 7919 % shape[0]),
+        "tall": lambda: draw(3 * n, n) if len(shape) == 2 else other("a"),
+        "slow": lambda: other("a") / math.sqrt(n),
+        "h": definite,
+        "lu": lambda: (la if WITH_TORCH else sl).lu_factor(other("a")),
+        "l": lambda: la.cholesky(other("h")) if WITH_TORCH else np.asfortranarray(la.cholesky(other("h"))),
+    }[name]()
+
+
+def work(form: str, element: str, shape: tuple[int, ...], column_major: bool) -> Callable[[], object]:
+    names = set(compile(form, "<call>", "eval").co_names) & {"a", "b", "u", "x", "y", "column", "rows", "tall", "slow", "h", "lu", "l"}
+    return eval(f"lambda: {form}", globals() | {name: operand(name, element, shape, column_major) for name in names})
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -140,12 +168,13 @@ def seconds(work: Callable[[], object]) -> float:
     repeat = functools.partial(mean_seconds, work)
     first = repeat(1)
     once = first if first > 0.3 and not ON_GPU else repeat(1)
-    return once if once > 0.1 else min(repeat(math.ceil(0.001 / once)) for _ in range(7 if once < 0.01 else 3))
+    return once if once > 0.1 else min(repeat(math.ceil(0.0005 / once)) for _ in range(5 if once < 0.003 else 2))
 
 
+xp = torch if WITH_TORCH else np
+la, generator = xp.linalg, np.random.default_rng(0)
 np.seterr(all="ignore")
 for line in sys.stdin:
-    family, call, element, size = line.split()
-    shape, forms = tuple(map(int, size.split("x"))), CALLS[call][ON_GPU:]
-    layouts = (operands(family, element, shape, column_major) for column_major in (False, True))
-    print(min(seconds(eval(f"lambda: {forms[0]}", names)) for names in layouts) if forms else math.nan)
+    _, call, element, size = line.split()
+    shape, forms = tuple(map(int, size.split("x"))), CALLS[call][WITH_TORCH:]
+    print(min(seconds(work(forms[0], element, shape, column_major)) for column_major in (False, True)) if forms else math.nan)
