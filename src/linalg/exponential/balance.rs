@@ -12,7 +12,7 @@ use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::{any, one_if, reduced_to, update};
 use crate::types::element::HasDType;
 
-/// Balancing reduces entries to this binary exponent and no further. The approximant is accurate only relative to the
+/// Balancing reduces entries to this binary exponent and no further. The polynomial is accurate only relative to the
 /// norm, so the small entries that undoing the balance will magnify need some squarings to become accurate.
 const HARMLESS_EXPONENT: f64 = 24.0;
 /// The most rounds of balancing. Each about halves the excess exponent, which is at most about 1000.

@@ -1,17 +1,18 @@
-//! The matrix exponential, by scaling and squaring: `exp A = r(A / 2ˢ)^(2ˢ)`, where each member has its own `s`.
+//! The matrix exponential, by scaling and squaring: `exp A = p(A / 2ˢ)^(2ˢ)`, where each member has its own `s`.
 //!
 //! Each squaring doubles the errors so far, which is harmless if there are few squarings. If there are many, whatever
 //! is known exactly of the result is restored before each. `structure.rs` finds what is known, and `balance.rs` first
 //! keeps a badly scaled matrix from overflowing or underflowing.
 
 mod balance;
-mod pade;
 mod squaring;
 mod structure;
+mod taylor;
 
 use balance::Balance;
 use squaring::Power;
 use structure::{Conservation, Decays};
+use taylor::Powers;
 
 use super::entrywise::Arg::{Col, Of, Row};
 use super::entrywise::{map, total, update};
@@ -20,6 +21,7 @@ use crate::Result;
 use crate::backend::fused::Var;
 use crate::backend::{MatMut, MatRef};
 use crate::formula::{Reduction, Value};
+use crate::tuning::algo::LEAST_SPARING_ORDER;
 
 /// The most squarings that are done without safeguards. So few lose few digits, even in f32.
 const FEW_SQUARINGS: f64 = 8.0;
@@ -30,8 +32,9 @@ const SLOW_RATE: f64 = 2.0;
 ///
 /// `−∞` on the diagonal is a state that decays at once, and counts as finite.
 pub(crate) fn expm(result: MatMut, a: MatRef) -> Result<bool> {
-    let counts = pade::halvings(a)?;
-    let most: f64 = total(Reduction::Max, [Of(counts.view())], |[count]| count)?;
+    let largest = |counts: MatRef| total::<f64, 1>(Reduction::Max, [Of(counts)], |[count]| count);
+    let mut counts = taylor::halvings(a)?;
+    let mut most = largest(counts.view())?;
     let needs_double = most.is_nan() || most > FEW_SQUARINGS;
     if needs_double
         || total(Reduction::Any, [Of(a.diagonal())], |[rate]| rate.max_part().gt(SLOW_RATE).into())?
@@ -39,8 +42,13 @@ pub(crate) fn expm(result: MatMut, a: MatRef) -> Result<bool> {
         return with_care(result, a, needs_double);
     }
     let mut x = a.column_major_workspace(a.rows(), a.cols())?;
-    map(x.view_mut(), [Of(a), Of(counts.view())], |[entry, count]| pade::halved(entry, count))?;
-    let mut power = Power::of_approximant(x)?;
+    map(x.view_mut(), [Of(a), Of(counts.view())], |[entry, count]| taylor::halved(entry, count))?;
+    let mut powers = Powers::of(x)?;
+    if most > 0.0 && a.rows() >= LEAST_SPARING_ORDER {
+        powers.spare_halvings(counts.view_mut())?;
+        most = largest(counts.view())?;
+    }
+    let mut power = Power::of_polynomial(powers)?;
     (0..most as usize).try_for_each(|done| power.square(counts.view(), done, false))?;
     power.write(result).map(|()| true)
 }
@@ -56,7 +64,7 @@ fn with_care(mut result: MatMut, a: MatRef, needs_double: bool) -> Result<bool> 
         Value::from(is_gone).select(cleared, entry)
     })?;
     let balance = Balance::of(b.view_mut())?;
-    let counts = pade::halvings(b.view())?;
+    let counts = taylor::halvings(b.view())?;
     if is_lone_and_not_finite(counts.view())? {
         return Ok(false);
     }
@@ -64,11 +72,11 @@ fn with_care(mut result: MatMut, a: MatRef, needs_double: bool) -> Result<bool> 
         count.is_finite().select(count, count.constant(0.0))
     })?;
     let decays = Decays::of(b.view(), rates)?;
-    update(b.view_mut(), [Of(counts.view())], |entry, [count]| pade::halved(entry, count))?;
+    update(b.view_mut(), [Of(counts.view())], |entry, [count]| taylor::halved(entry, count))?;
     let conservation = Conservation::of(b.view(), a.dtype())?;
 
     let exponentiate = |guards_overflow: bool| -> Result<Power> {
-        let mut power = Power::of_approximant(conservation.bordered(b.view())?)?;
+        let mut power = Power::of_polynomial(Powers::of(conservation.bordered(b.view())?)?)?;
         for done in 0..most as usize {
             conservation.restore(&mut power)?;
             decays.restore(&mut power, counts.view(), done)?;

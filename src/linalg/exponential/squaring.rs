@@ -4,7 +4,7 @@
 //! be lost. So a diagonal entry `x` near 1 is stored as `x − 1`, as by `exp_m1`. That makes extra squarings harmless too, so their
 //! number can go by the plain norm.
 
-use super::pade;
+use super::taylor::Powers;
 use crate::Result;
 use crate::backend::fused::Term;
 use crate::backend::{MatMut, MatRef, ONE, Workspace, ZERO};
@@ -24,9 +24,9 @@ pub(super) struct Power {
 }
 
 impl Power {
-    /// The Padé approximant `r(x)`, stored with `E = I`.
-    pub fn of_approximant(mut x: Workspace) -> Result<Self> {
-        pade::minus_identity(x.view_mut())?;
+    /// Taylor's polynomial in a matrix with these `powers`, stored with `E = I`.
+    pub fn of_polynomial(powers: Powers) -> Result<Self> {
+        let x = powers.polynomial_minus_identity()?;
         let (n, column) = (x.rows(), || x.workspace_of(f64::DTYPE, x.rows(), 1));
         let (mut ones, next_ones, square) = (column()?, column()?, x.column_major_workspace(n, n)?);
         map(ones.view_mut(), [Scalar(1.0)], |[one]| one)?;
@@ -52,7 +52,7 @@ impl Power {
         }?;
         let args = [Of(square.view()), Of(ones.view()), Of(ones.view().t()), Of(counts), Scalar(done as f64)];
         update(x.view_mut(), args, |old, [square, left, right, count, done]| {
-            let (old, square, weight) = (old.widened(), square.widened(), left.re + right.re);
+            let weight = left.re + right.re;
             let new = Value::from(weight.gt(0.0)).select(square + old.scaled(weight), square);
             Value::from(done.re.lt(count.re)).select(new, old)
         })
