@@ -37,6 +37,11 @@ pub(crate) mod algo {
     /// The bytes of diamonds of bulge-chasing reflectors formed at once. This much stays in a large cache until it is used.
     pub const DIAMOND_BYTES: usize = 16 << 20;
 
+    /// The least order at which a bidiagonal SVD is faster by divide and conquer than by the QR iteration.
+    pub const LEAST_HALVED_BIDIAGONAL: usize = 64;
+    /// The least order at which the exponential takes the norms of powers to save squarings. A smaller product costs less than they do.
+    pub const LEAST_SPARING_ORDER: usize = 24;
+
     /// The columns of a band reduction whose updates are saved up. More make a faster product in the end, but each
     /// panel until then must be corrected for them all.
     pub fn deferred_columns(order: usize) -> usize {
@@ -99,6 +104,11 @@ pub(crate) mod fused {
     pub const SCAN_LINES: usize = 1 << 15;
     /// The length of the chunks that a scan's lines are cut into. A power of two would map them all to the same cache sets.
     pub const SCAN_CHUNK: usize = 200;
+    /// The fewest elements for which a gather first transposes its source. A smaller one stays in L1.
+    pub const LEAST_TURNED_SOURCE: usize = 1 << 12;
+    /// A thread forgets its cached passes when their keys pass this size. That is some hundreds of passes, where a decomposition
+    /// makes dozens.
+    pub const CACHED_KEY_BYTES: usize = 256 << 10;
 }
 
 pub(crate) mod mixed {
@@ -152,6 +162,10 @@ pub(crate) mod cpu {
 
     /// The least number of multiplications that is worth handing to another thread.
     pub const TASK_PRODUCTS: usize = 1 << 20;
+    /// `TASK_PRODUCTS` for the members of a batch. It is lower, since small matrices run far below the speed of a product.
+    pub const BATCH_TASK_PRODUCTS: f64 = 1e5;
+    /// The parts of a batch for each thread. More would balance the load better, but contend for the queue.
+    pub const BATCH_TASKS_PER_THREAD: usize = 8;
     /// The least memory traffic that is worth handing to another thread.
     pub const TASK_BYTES: usize = 1 << 19;
     /// The fewest tasks for which work is parallelized. With fewer, moving operands between caches costs what the threads gain.
@@ -210,10 +224,17 @@ pub(crate) mod cpu {
     /// L1.
     pub const FUSED_BLOCK: usize = 512;
 
-    /// The elements in a block of a program with this many `registers`. A short program has room in L1 for longer ones.
-    pub fn fused_block(registers: usize) -> usize {
-        FUSED_BLOCK << [8, 4].into_iter().filter(|&most| registers <= most).count()
+    /// The elements in a block whose registers take this many `bytes` for each. A short program has room in L1 for more.
+    pub fn fused_block(bytes: usize) -> usize {
+        ((24 << 10) / bytes.max(1) / 64 * 64).clamp(FUSED_BLOCK, 8 * FUSED_BLOCK)
     }
+
+    /// The elements in a block that is reduced in place. It takes no registers, and stays in L2 for a second look.
+    pub const IN_PLACE_BLOCK: usize = 1 << 15;
+    /// The most results of a block of a compiled reduction, whose totals then stay in L1.
+    pub const MOST_BLOCK_RESULTS: usize = 2048;
+    /// The most lines in such a block. It keeps a table of them.
+    pub const MOST_BLOCK_LINES: usize = 512;
 
     /// A pass over fewer elements finds them in the cache, where prefetching them only takes time.
     pub const LEAST_PREFETCHED: usize = 1 << 20;
@@ -262,7 +283,8 @@ pub(crate) mod cpu {
     pub const LEAST_STRIP: usize = 64;
     /// The tile side for transposing in place. A tile and its mirror image then lie on no more pages than the TLB holds.
     pub const TRANSPOSED_TILE: usize = 128;
-    /// The largest triangle inverted by solving for the identity, which takes three times the arithmetic of inverting by blocks.
+    /// The largest real triangle inverted by solving for the identity, which takes three times the arithmetic of inverting by
+    /// blocks. For a complex one, with four times the arithmetic and no packed kernel, it is a quarter of this.
     pub const INVERSE_LEAF: usize = 128;
     /// The leaf order of Cholesky. Below it, a product is too small to be faster than plain loops.
     pub const CHOLESKY_LEAF: usize = 64;
@@ -283,12 +305,16 @@ pub(crate) mod cpu {
     pub fn one_stage_bytes() -> usize {
         if has_few_threads() { 8 << 20 } else { 3 << 20 }
     }
+    /// The leaf order of a bidiagonal divide and conquer. With its extra column, a leaf fills two strips of rotated rows.
+    pub const BIDIAGONAL_LEAF: usize = 31;
     /// The rotations of a bidiagonal SVD that are applied together. They stay in L2 beside a strip of the vectors.
     pub const SAVED_ROTATIONS: usize = 1 << 13;
     /// The fewest rotations of one row that are worth another thread.
     pub const ROTATED_TASK_ROWS: usize = 1 << 18;
     /// The eigenvalues that are bisected side by side. This many fill enough vectors to hide the latency of a division.
     pub const BISECTED_TOGETHER: usize = 16;
+    /// The largest tridiagonal matrix for which the QL iteration is faster than divide and conquer.
+    pub const MOST_ITERATED_ORDER: usize = 80;
     /// The order of a diamond of bulge-chasing reflectors. Smaller ones waste less arithmetic, but multiply more slowly.
     pub const DIAMOND_TILE: usize = 96;
 
@@ -337,6 +363,8 @@ pub(crate) mod gpu {
     pub const FUSED_UNROLLED_COST: usize = 384;
     /// The fewest elements that a thread reduces. With fewer, the threads would write too many partial results.
     pub const FUSED_LEAST_REDUCTION_STEPS: usize = 32;
+    /// The elements that a thread takes of a line, if there are many lines. With fewer, starting and joining would outweigh them.
+    pub const FUSED_LINE_STEPS: usize = 64;
     /// The most rounds of loads in one thread's reduction. With more, it would add up too many partial sums serially.
     pub const FUSED_MOST_REDUCTION_ROUNDS: usize = 1024;
     /// The threads across a transposing tile. A warp then reads whole sectors along both axes.
@@ -344,7 +372,7 @@ pub(crate) mod gpu {
     /// The elements that each thread of a transposing tile takes.
     pub const FUSED_TILE_STEPS: usize = 4;
     /// The lanes that share a line of a scan. Each doubling costs every element another exchange.
-    pub const FUSED_SCAN_GROUP: usize = 4;
+    pub const FUSED_SCAN_GROUP: usize = 8;
     /// A reduction fills the card about this many times. Fewer waves leave it idle at the end, and more write more
     /// partial results.
     pub const FUSED_WAVES: usize = 4;

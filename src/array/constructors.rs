@@ -5,6 +5,7 @@ use num_traits::One;
 
 use super::build::{build, build_uninit};
 use super::device_array::{DeviceArray, DeviceView};
+use crate::backend::fused::Shape;
 use crate::backend::{Layout, Location, Strided, View};
 use crate::dispatch::fused::evaluate;
 use crate::dispatch::shapes::{can_insert_axis, has_axis};
@@ -81,7 +82,7 @@ impl<A: Element, D: Dimension> DeviceArray<A, D> {
         unsafe {
             build_uninit(operation, location, layout::<A, D>(operation, shape)?, |array| {
                 let formula = formula(array.shape())?;
-                evaluate(operation, location, array, formula)
+                evaluate(operation, location, array, &formula)
             })
         }
     }
@@ -136,16 +137,19 @@ impl<A: Element, D: Dimension> DeviceArray<A, D> {
                 "shapes {first:?} and {shape:?} differ on an axis other than {axis}"
             );
         }
-        let mut shape = first.to_vec();
+        let mut shape = Shape::from_slice(first);
         shape[axis] = parts.iter().fold(0_usize, |len, part| len.saturating_add(part.shape()[axis]));
-        build(operation, Location::Device(backend), Layout::row_major(&shape), |mut joined| {
-            let mut start = 0;
-            parts.iter().try_for_each(|part| {
-                let range = start..start + part.shape()[axis];
-                start = range.end;
-                transfer(joined.view_mut().along(axis, range), part.view())
+        // SAFETY: the parts cover the new array, and each is only written.
+        unsafe {
+            build_uninit(operation, Location::Device(backend), Layout::row_major(&shape), |mut joined| {
+                let mut start = 0;
+                parts.iter().try_for_each(|part| {
+                    let range = start..start + part.shape()[axis];
+                    start = range.end;
+                    transfer(joined.view_mut().along(axis, range), part.view())
+                })
             })
-        })
+        }
     }
 }
 
@@ -169,7 +173,7 @@ fn layout<A: Element, D: Dimension>(
     shape: impl ShapeBuilder<Dim = D>,
 ) -> Result<Layout> {
     let shape = shape.into_shape_with_order();
-    Layout::row_major(&shape.raw_dim().as_array_view().to_vec()).checked_bytes(operation, A::DTYPE)?;
+    Layout::row_major(shape.raw_dim().slice()).checked_bytes(operation, A::DTYPE)?;
     // ndarray does not tell a shape's order, but an array of `()` shows it in its strides, at no cost.
     let model = Array::<(), D>::uninit(shape);
     Ok(Layout::new(model.shape(), model.strides()))

@@ -30,6 +30,10 @@ pub(crate) trait Spectral {
         None
     }
 
+    fn bidiagonal_svd(&self) -> Option<&dyn BidiagonalSvd> {
+        None
+    }
+
     /// Reduces the band in the lower triangle of `a` to a real diagonal and subdiagonal, which go to the two f64 columns
     /// of `diagonals`. The last entry of the second is zero. The first entry of `a` must be real.
     fn chase_bulges(&self, diagonals: MatMut, a: MatMut, bulges: Bulges) -> Result<()>;
@@ -60,12 +64,28 @@ pub(crate) trait OneStage {
     /// Reduces a Hermitian matrix, of which both triangles are read.
     fn tridiagonalize(&self, diagonals: MatMut, a: MatMut, taus: MatMut) -> Result<()>;
 
+    /// Solves a tridiagonal matrix by the QL iteration, if its order is small enough for that to be fastest, and returns whether it
+    /// has. The `values` ascend, and are NaN if it has not converged. The `vectors` are those from the `first` on.
+    fn iterate_tridiagonal(
+        &self,
+        values: MatMut,
+        vectors: MatMut,
+        first: usize,
+        diagonals: MatRef,
+    ) -> Result<bool>;
+
     /// Reduces a square to a lower bidiagonal matrix. The `taus` of the left reflectors come first.
     fn bidiagonalize(&self, diagonals: MatMut, a: MatMut, taus: [MatMut; 2]) -> Result<()>;
+}
 
+/// The SVD of a bidiagonal matrix as such, where that is faster than solving a tridiagonal one of twice its order.
+pub(crate) trait BidiagonalSvd {
     /// The largest singular triplets of a lower bidiagonal matrix, the left vectors first. The `values` are negated, so that they
     /// ascend like eigenvalues, and are NaN if the iteration has not converged. The `sides` may have no columns.
-    fn bidiagonal_svd(&self, values: MatMut, sides: [MatMut; 2], diagonals: MatRef) -> Result<()>;
+    fn by_iteration(&self, values: MatMut, sides: [MatMut; 2], diagonals: MatRef) -> Result<()>;
+
+    /// Like `by_iteration`, by divide and conquer. It is faster for a large matrix, but accurate only relative to the norm.
+    fn by_halves(&self, values: MatMut, sides: [MatMut; 2], diagonals: MatRef) -> Result<()>;
 }
 
 /// The kind of band that a chase reduces, and where it keeps its reflectors: in an upper triangle, as [`Diamonds`] shows.

@@ -54,7 +54,7 @@ impl dyn Backend {
 
 impl PartialEq for dyn Backend {
     fn eq(&self, other: &Self) -> bool {
-        self.ordinal() == other.ordinal()
+        std::ptr::addr_eq(self, other) || self.ordinal() == other.ordinal()
     }
 }
 
@@ -106,7 +106,7 @@ pub(crate) trait Elementwise {
     fn zero(&self, dst: ViewMut) -> Result<()>;
 
     /// See [`evaluate`](super::fused::evaluate).
-    fn evaluate(&self, pass: Pass) -> Result<()>;
+    fn evaluate(&self, pass: &Pass) -> Result<()>;
 
     /// Rounds to another format. Losses are counted only if `check` is given.
     fn convert(&self, dst: ViewMut, src: View, check: Option<Overflow>) -> Result<ConversionReport>;

@@ -9,6 +9,7 @@ use super::pieces::RetryableError;
 use super::staging::{Call, MATRIX_LIMIT, broadcast};
 use crate::backend::{Access, MatMut, MatRef, Strided, View, join};
 use crate::linalg::cost::Cost;
+use crate::tuning::cpu::{BATCH_TASK_PRODUCTS, BATCH_TASKS_PER_THREAD};
 use crate::types::error::{Result, require};
 
 /// The shape of a `batch` of matrices.
@@ -73,7 +74,11 @@ impl Call {
                 outputs.iter().map(|output| output.get().shape()).chain(inputs.iter().map(Strided::shape));
             let longest = shapes.flat_map(|shape| shape.iter().rev().take(2).copied()).max().unwrap_or(0);
             let chunk = outputs[0].get().backend().batch_chunk(longest);
-            Spread { algorithm, chunk, products_each: each.products }.over_axes(outputs, inputs)
+            // However small a member is, it costs about as much as a thousand products.
+            let least = ((BATCH_TASK_PRODUCTS / (each.products + 1e3)) as usize)
+                .max(count / (BATCH_TASKS_PER_THREAD * rayon::current_num_threads()));
+            Spread { algorithm, chunk, most_serial: if chunk == usize::MAX { chunk } else { least } }
+                .over_axes(outputs, inputs)
         })
     }
 }
@@ -86,7 +91,8 @@ type Parts<T> = SmallVec<[T; 6]>;
 struct Spread<'a> {
     algorithm: Algorithm<'a>,
     chunk: usize,
-    products_each: f64,
+    /// The most members that are not worth another thread.
+    most_serial: usize,
 }
 
 impl Spread<'_> {
@@ -129,16 +135,15 @@ impl Spread<'_> {
         )
     }
 
-    /// Runs the two halves of `count` members, side by side if that is worth it. However small a member is, it costs about as
-    /// much as a thousand products.
+    /// Runs the two halves of `count` members, side by side if that is worth it.
     fn both(
         self,
         count: usize,
         first: impl FnOnce() -> Result<()>,
         second: impl FnOnce() -> Result<()> + Send,
     ) -> Result<()> {
-        let is_worth_threads = self.chunk < usize::MAX && (self.products_each + 1e3) * count as f64 > 1e5;
-        let (first, second) = if is_worth_threads { join(first, second) } else { (first(), second()) };
+        let (first, second) =
+            if count > self.most_serial { join(first, second) } else { (first(), second()) };
         first.and(second)
     }
 }

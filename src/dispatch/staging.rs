@@ -2,6 +2,8 @@
 
 use std::array::from_fn;
 
+use tracing::span::EnteredSpan;
+
 use super::Work;
 use super::output::Output;
 use super::pieces::RetryableError;
@@ -135,18 +137,13 @@ impl Call {
         Ok(result.expect("the algorithm has succeeded"))
     }
 
-    /// The backend that the call would run on. One more operand, which need not be among the others, is at this `location`.
-    pub(super) fn place(
-        self,
-        outputs: &[Output],
-        inputs: &[View],
-        location: Location,
-    ) -> Result<&'static dyn Backend> {
+    /// The backend that the call would run on.
+    fn place(self, outputs: &[Output], inputs: &[View]) -> Result<&'static dyn Backend> {
         let locations =
             outputs.iter().map(|output| output.get().location()).chain(inputs.iter().map(View::location));
         let (dtype, cost) = (outputs[0].get().dtype(), self.cost.unwrap_or_default());
         let work = || Work { dtype, cost, bytes: traffic(outputs, inputs) };
-        self.backend.map_or_else(|| choose_backend(self.operation, locations.chain([location]), work), Ok)
+        self.backend.map_or_else(|| choose_backend(self.operation, locations, work), Ok)
     }
 
     /// Copies each operand that is elsewhere, or is a matrix that BLAS cannot address, runs the `body`, and copies the outputs
@@ -161,13 +158,11 @@ impl Call {
         let mut shapes =
             outputs.iter().map(|output| output.get().shape()).chain(inputs.iter().map(View::shape));
         shapes.try_for_each(|shape| self.cost.map_or(Ok(()), |_| within_limit(operation, shape)))?;
-        let chosen = self.place(outputs, inputs, Location::Host)?;
+        let chosen = self.place(outputs, inputs)?;
         let for_host = outputs.iter().all(|output| output.get().location().is_host());
         let mut is_restartable = true;
         let outcome = with_cpu_fallback(chosen, for_host, |backend| {
-            let (shape, bytes) = (outputs[0].get().shape(), || traffic(outputs, inputs));
-            let _span =
-                tracing::debug_span!("call", operation, device = %backend, ?shape, bytes = bytes()).entered();
+            let _span = call_span(operation, backend, outputs[0].get().shape(), || traffic(outputs, inputs));
             let is_large = cost.products >= TASK_PRODUCTS as f64;
             let _in_progress = (is_large && backend.is_host_memory()).then(CallInProgress::new);
             let mut stage = Stage::new(backend, self.cost.is_some(), outputs, inputs)?;
@@ -188,6 +183,17 @@ impl Call {
         });
         outcome.flatten().map_err(|error| RetryableError::new(error, is_restartable.then_some(chosen)))
     }
+}
+
+/// The span in which a call shows in a trace.
+#[inline]
+pub(super) fn call_span(
+    operation: &str,
+    backend: &dyn Backend,
+    shape: &[usize],
+    bytes: impl Fn() -> f64,
+) -> EnteredSpan {
+    tracing::debug_span!("call", operation, device = %backend, ?shape, bytes = bytes()).entered()
 }
 
 /// The bytes that would cross the bus if every operand had to.

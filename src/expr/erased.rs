@@ -1,6 +1,7 @@
 //! An expression without its types, so that users' crates compile only a call for each operation.
 
 use ndarray::Axis;
+use smallvec::SmallVec;
 
 use crate::array::{Build, build_uninit};
 use crate::backend::fused::{Binary, Rearrangement, Shape, Unary};
@@ -59,7 +60,7 @@ impl<'a> Erased<'a> {
         apply: &dyn for<'b> Fn(&[Value<'b>]) -> Value<'b>,
     ) -> Self {
         self.then(|formula| {
-            let others = others.iter().map(|other| other.formula()).collect::<Result<Vec<_>>>()?;
+            let others = others.iter().map(|other| other.formula()).collect::<Result<SmallVec<[_; 2]>>>()?;
             formula.clone().combine(operation, &others, apply)
         })
     }
@@ -114,7 +115,7 @@ impl<'a> Erased<'a> {
     }
 
     pub(crate) fn eval_into(&self, operation: &'static str, output: ViewMut) -> Result<()> {
-        fused::evaluate(operation, self.location, output, self.formula()?.clone())
+        fused::evaluate(operation, self.location, output, self.formula()?)
     }
 
     /// Reduces the `axes` away, which ascend, and writes every element of `output`, which has the other axes.

@@ -170,11 +170,11 @@ impl<K: Kind, D: Dimension> Expr<'_, K, bool, D> {
     /// The number of elements that are true.
     #[doc(alias = "count_nonzero")]
     pub fn count(&self) -> Result<usize> {
-        self.cast::<usize>().reduce("count", Reduction::Sum)
+        self.reduce("count", Reduction::Count)
     }
 
     /// The [`count`](Self::count) along one axis, or [several](Axes) at once.
     pub fn count_axis<X: Axes>(&self, axes: X) -> Result<K::Owned<usize, X::Rest<D>>> {
-        self.cast::<usize>().erased.reduce_axis("count_axis", Reduction::Sum, axes.as_axes())
+        self.erased.reduce_axis("count_axis", Reduction::Count, axes.as_axes())
     }
 }

@@ -3,12 +3,13 @@
 use ndarray::{Axis, DimMax, Dimension, Ix1};
 
 use crate::array::{Build, build_uninit};
-use crate::backend::fused::Shape;
+use crate::backend::fused::{Binary, Shape};
 use crate::backend::{Layout, View, ViewMut};
 use crate::dispatch::fused::gather;
 use crate::dispatch::shapes::has_axis;
 use crate::expr::Erased;
 use crate::formula::Reduction;
+use crate::types::element::HasDType;
 use crate::types::error::{Result, require};
 use crate::{Broadcast, Element, Expr, Numeric, Operand, OperandMut};
 
@@ -159,15 +160,17 @@ fn index_select<X: Build>(a: View, axis: usize, indices: View) -> Result<X> {
     layout.checked_bytes(OPERATION, a.dtype())?;
     if !indices.is_empty() {
         // The indices are checked where they lie.
-        let (mut largest, resident) = ([0_usize], indices.view().without_repeats().into_device());
-        Erased::array(resident).reduce_all(
-            OPERATION,
-            Reduction::Max,
-            ViewMut::of_slice(&mut largest, &[]),
-        )?;
+        let indices = Erased::array(indices.view().without_repeats().into_device());
+        let (mut is_past, mut largest) = ([false], [0_usize]);
+        let are_past =
+            indices.binary_from(OPERATION, Binary::Le, &Erased::scalar(usize::DTYPE, [len as u64, 0]));
+        are_past.reduce_all(OPERATION, Reduction::Any, ViewMut::of_slice(&mut is_past, &[]))?;
+        if is_past[0] {
+            indices.reduce_all(OPERATION, Reduction::Max, ViewMut::of_slice(&mut largest, &[]))?;
+        }
         let [largest] = largest;
         require!(
-            largest < len,
+            !is_past[0],
             InvalidArgument,
             OPERATION,
             "index {largest} is past axis {axis} of shape {:?}",

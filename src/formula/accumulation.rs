@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use super::Value;
 use crate::Result;
-use crate::backend::fused::{self, Binary, Program, Recipe, Type};
+use crate::backend::fused::{self, Binary, Program, Type};
 use crate::backend::{View, ViewMut};
 use crate::types::element::{DType, HasDType};
 
@@ -18,15 +18,11 @@ pub(crate) fn add_elements(dst: ViewMut, src: View) -> Result<()> {
                 .into_iter()
                 .collect()
         });
-        return fused::update(
-            &Recipe::map(program),
-            &mut dst.into_halves(),
-            src.into_halves().map(Into::into).into(),
-        );
+        return fused::update(&program, &mut dst.into_halves(), src.into_halves().map(Into::into).into());
     }
     let program = Program::new(|builder| {
         let [term, old] = from_fn(|input| Value::new(dtype, &builder.load(input, dtype)));
         old.binary(if dtype == DType::Bool { Binary::Max } else { Binary::Add }, term).cast(dtype).parts()
     });
-    fused::update(&Recipe::map(program), &mut [dst], vec![src.into()])
+    fused::update(&program, &mut [dst], vec![src.into()])
 }

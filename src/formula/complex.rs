@@ -81,9 +81,9 @@ impl<'b> Complex<'b> {
         (self.map(|part| part * (-exponent).power_of_two()), exponent)
     }
 
-    /// `|z|`, which is NaN if either part is. IEEE's `hypot` alone would let an infinity hide a NaN.
+    /// `|z|`, which is NaN if either part is. IEEE's `hypot` would let an infinity hide a NaN, which `min` and `max` pass on.
     pub fn abs(self) -> Var<'b> {
-        (self.re.is_nan() | self.im.is_nan()).select(self.re + self.im, self.re.hypot(self.im))
+        self.re.hypot(self.im).max(self.re.min(self.im))
     }
 
     pub fn direction(self) -> Self {

@@ -8,10 +8,11 @@ mod value;
 
 pub(crate) use accumulation::add_elements;
 pub(crate) use reduction::Reduction;
+use smallvec::SmallVec;
 pub(crate) use value::Value;
 
-use crate::backend::fused::{Builder, Input, Program, Rearrangement, Recipe, Shape, Type, Vars};
-use crate::backend::{Layout, View, common_shape};
+use crate::backend::fused::{self, Builder, Input, Program, Rearrangement, Recipe, Shape, Type, Vars};
+use crate::backend::{Layout, View, ViewMut, common_shape};
 use crate::types::element::{DType, HasDType};
 use crate::types::error::{Result, require};
 
@@ -39,9 +40,10 @@ impl<'a> Formula<'a> {
         Self { shape: shape.into(), dtype, inputs, program }
     }
 
+    #[inline]
     pub fn array(array: View<'a>) -> Result<Self> {
         let (dtype, shape) = (computable(array.dtype())?, Shape::from_slice(array.shape()));
-        Ok(Self::new(&shape, vec![array.into()], |builder| Value::new(dtype, &builder.load(0, dtype))))
+        Ok(Self { shape, dtype, inputs: vec![array.into()], program: Program::of_input(dtype) })
     }
 
     /// A constant formula, from an element's `widened_bits`.
@@ -70,6 +72,25 @@ impl<'a> Formula<'a> {
         self.dtype
     }
 
+    /// The arrays that the formula reads.
+    pub fn arrays(&self) -> impl Iterator<Item = &View<'a>> {
+        self.inputs.iter().filter_map(Input::array)
+    }
+
+    /// Writes the formula, or its `reduction`, to an `output` on the backend of all its arrays.
+    pub fn run(&self, reduction: Option<Reduction>, output: ViewMut) -> Result<()> {
+        let Some(reduction) = reduction else {
+            return fused::map(&self.program, &mut [output], &self.inputs);
+        };
+        let (kind, kept) = ((reduction, self.dtype, &self.shape[..]), Shape::from_slice(output.shape()));
+        fused::reduce(&self.program, kind, output, &self.inputs, || self.clone().reduced(reduction, &kept))
+    }
+
+    /// Like [`run`](Self::run), for a formula that reads the `output` as one more input.
+    pub fn update(self, output: ViewMut<'a>) -> Result<()> {
+        fused::update(&self.program, &mut [output], self.inputs)
+    }
+
     /// The recipe, shape and inputs of the pass that writes this formula out.
     pub fn into_pass(mut self) -> (Recipe, Shape, Vec<Input<'a>>) {
         self.stretch_inputs();
@@ -83,13 +104,18 @@ impl<'a> Formula<'a> {
 
     /// The compact layout in the memory order of the first array that has the whole shape, or else row-major.
     pub fn layout(&self) -> Layout {
-        let mut layouts = self.inputs.iter().filter_map(Input::array).map(View::layout);
+        let mut layouts = self.arrays().map(View::layout);
         let whole = layouts.find(|layout| layout.shape == self.shape && !layout.has_repeats());
         whole.map_or_else(|| Layout::row_major(&self.shape), Layout::compacted)
     }
 
     /// Stretches the formula to `shape`, by ndarray's rules.
     pub fn broadcast(self, operation: &'static str, shape: &[usize]) -> Result<Self> {
+        self.fits(operation, shape).map(|()| Self { shape: shape.into(), ..self })
+    }
+
+    /// Checks that the formula broadcasts to `shape`.
+    pub fn fits(&self, operation: &'static str, shape: &[usize]) -> Result<()> {
         let own = &self.shape;
         require!(
             broadcasts(own, shape),
@@ -97,7 +123,7 @@ impl<'a> Formula<'a> {
             operation,
             "the expression has shape {own:?}, which does not broadcast to {shape:?}"
         );
-        Ok(Self { shape: shape.into(), ..self })
+        Ok(())
     }
 
     pub fn rearranged(&self, how: Rearrangement) -> Self {
@@ -126,11 +152,12 @@ impl<'a> Formula<'a> {
         let program = program.then(|builder, parts| {
             let own = Value::new(dtype, &parts);
             let others = others.iter().map(|other| {
-                let places = Vec::from_iter(other.inputs.iter().map(|input| place_in(&mut inputs, input)));
+                let places = SmallVec::<[_; 8]>::from_iter(
+                    other.inputs.iter().map(|input| place_in(&mut inputs, input)),
+                );
                 Value::new(other.dtype, &builder.include(&other.program, &places))
             });
-            apply(&smallvec::SmallVec::<[_; 3]>::from_iter([own].into_iter().chain(others)))
-                .into_parts(&mut dtype)
+            apply(&SmallVec::<[_; 3]>::from_iter([own].into_iter().chain(others))).into_parts(&mut dtype)
         });
         for (count, limit, things) in [
             (program.operations(), OPERATION_LIMIT, "operations"),

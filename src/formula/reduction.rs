@@ -2,6 +2,7 @@
 //!
 //! Backends join states in pairs, in an order that the shape and layout fix. Sums of every float are taken in f64.
 
+use std::hash::{Hash, Hasher};
 use std::iter::zip;
 
 use smallvec::smallvec;
@@ -9,7 +10,7 @@ use smallvec::smallvec;
 use super::complex::{Complex, scale};
 use super::{Formula, Value};
 use crate::backend::fused::{
-    Binary, Input, LEAST_SAFE_SQUARES, Recipe, Shape, Shortcut, Term, Type, Var, Vars,
+    Binary, Input, LEAST_SAFE_SQUARES, Recipe, SHRINKAGE, Shape, Shortcut, Term, Type, Var, Vars,
 };
 use crate::types::element::{DType, HasDType};
 use crate::types::error::{Result, require};
@@ -35,17 +36,28 @@ pub(crate) enum Reduction {
     ArgMax,
     All,
     Any,
+    /// The number of elements that are true, as a `usize`.
+    Count,
     Norm,
     LnSumExp,
     /// A sum that is compensated, so that it may be taken in any order, as a scan must.
     CompensatedSum,
 }
 
+impl Hash for Reduction {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        std::mem::discriminant(self).hash(hasher);
+        if let Self::Variance { ddof } | Self::StandardDeviation { ddof } = self {
+            ddof.to_bits().hash(hasher);
+        }
+    }
+}
+
 impl Reduction {
     pub fn dtype(self, terms: DType) -> DType {
         match self {
             Self::Variance { .. } | Self::StandardDeviation { .. } | Self::Norm => terms.part(),
-            Self::ArgMin | Self::ArgMax => usize::DTYPE,
+            Self::ArgMin | Self::ArgMax | Self::Count => usize::DTYPE,
             _ => terms,
         }
     }
@@ -78,7 +90,11 @@ impl Reduction {
     /// What the states of this reduction are, for elements of this type, if they are of a kind that a backend may know.
     fn shortcut(self, dtype: DType) -> Option<Shortcut> {
         let is_double = Type::of(dtype) == Type::F64;
-        Type::of(dtype).is_float().then_some(match self {
+        Some(match self {
+            Self::Count | Self::Any => Shortcut::Count,
+            _ if !Type::of(dtype).is_float() => return None,
+            // A 16-bit result is rounded from f64 at once, which only `finish` does.
+            Self::CompensatedSum if dtype.part() == Type::of(dtype).dtype() => Shortcut::CompensatedSums,
             Self::Sum | Self::Mean => {
                 Shortcut::Sums { scales: if is_double { &[1.0, 1.0 / SHRINKAGE] } else { &[1.0] } }
             }
@@ -97,7 +113,7 @@ impl Reduction {
 
     fn of_nothing(self) -> Option<f64> {
         match self {
-            Self::Sum | Self::CompensatedSum | Self::Any | Self::Norm => Some(0.0),
+            Self::Sum | Self::CompensatedSum | Self::Any | Self::Count | Self::Norm => Some(0.0),
             Self::Product | Self::All => Some(1.0),
             Self::LnSumExp => Some(f64::NEG_INFINITY),
             _ => None,
@@ -112,7 +128,7 @@ impl<'a> Formula<'a> {
             Shape::from_iter(zip(&self.shape, kept).map(|(&len, &kept)| if len == kept { 1 } else { len }));
         let (count, dtype) = (folded.iter().product::<usize>() as f64, self.dtype);
         if let (0.0, Some(value)) = (count, reduction.of_nothing()) {
-            let (dtype, ty) = (reduction.dtype(dtype), Type::of(dtype));
+            let (dtype, ty) = (reduction.dtype(dtype), Type::of(reduction.dtype(dtype)));
             let constant = Self::new(kept, Vec::new(), |builder| {
                 Value::new(dtype, &[value, 0.0].map(|part| builder.constant(ty, ty.encode(part))))
             });
@@ -123,6 +139,7 @@ impl<'a> Formula<'a> {
         let recipe = match reduction {
             Reduction::Sum => self.sum(None),
             Reduction::Mean => self.sum(Some(count)),
+            Reduction::Count => self.fold(|x| x.cast(usize::DTYPE).parts(), add, |count| count.into()),
             Reduction::CompensatedSum if Type::of(dtype).is_float() => self.compensated_sum(),
             Reduction::CompensatedSum => self.sum(None),
             Reduction::Product if Type::of(dtype).is_float() => self.scaled_product(),
@@ -304,15 +321,17 @@ impl<'a> Formula<'a> {
             },
             |state| smallvec![state[1]],
         )
+        .with_join_later(|a, b| {
+            let [lesser, greater] = if is_largest { [b[0], a[0]] } else { [a[0], b[0]] };
+            let stays = lesser.binary(Binary::Le, greater) | a[0].is_nan();
+            zip(a, b).map(|(&a, &b)| stays.select(a, b)).collect()
+        })
     }
 }
 
 fn widened(x: Value) -> Vars {
     x.map_parts(|part| if part.ty().is_float() { part.convert(Type::F64) } else { part }).parts()
 }
-
-/// No sum of f64 overflows once its terms have been divided by this.
-const SHRINKAGE: f64 = u64::MAX as f64;
 
 /// The parts of an f64 element, divided by [`SHRINKAGE`]. Other types have none, since their sums cannot overflow an f64.
 fn shrunk(x: Value) -> impl Iterator<Item = Var> {

@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use self::Arg::Of;
 use crate::Result;
-use crate::backend::fused::{self, Builder, Input, Recipe, Type, Var};
+use crate::backend::fused::{self, Builder, Input, Type, Var};
 use crate::backend::{MatMut, MatRef, Workspace};
 use crate::formula::{Formula, Reduction, Value, random};
 use crate::types::element::{DType, HasDType};
@@ -31,7 +31,7 @@ fn shape_of(a: MatRef) -> Shape {
 }
 
 fn inputs<'a>(args: &[Arg<'a>], shape: Shape) -> Vec<Input<'a>> {
-    // An update and the place of an extreme each add one more.
+    // An update adds one more.
     let mut inputs = Vec::with_capacity(args.len() + 1);
     inputs.extend(args.iter().filter_map(|arg| match arg {
         Arg::Of(a) => Some(a.into_strided().into()),
@@ -69,7 +69,7 @@ pub(crate) fn map<const N: usize>(
     let formula = Formula::new(&shape, inputs(&args, shape), |builder| {
         conjugated_like(dst.view(), f(load(builder, &args, &mut 0)).cast(dst.dtype()))
     });
-    run(dst, formula.into_pass())
+    formula.run(None, dst.into_strided())
 }
 
 /// `dst ← f(dst, args)`.
@@ -85,8 +85,7 @@ pub(crate) fn update<const N: usize>(
             (load(builder, &args, &mut next), load(builder, &[Arg::Of(dst.view())], &mut next));
         conjugated_like(dst.view(), f(own, others).cast(dst.dtype()))
     });
-    let (recipe, _, inputs) = formula.into_pass();
-    fused::update(&recipe, &mut [dst.into_strided()], inputs)
+    formula.update(dst.into_strided())
 }
 
 /// Reduces `f(args)` along the axes on which `dst` has length one. The pass has the broadcast shape of the matrix `args`.
@@ -102,12 +101,7 @@ pub(crate) fn reduce_into<const N: usize>(
     });
     let formula = Formula::new(&shape, inputs(&args, shape), |builder| f(load(builder, &args, &mut 0)));
     assert!(reduction.dtype(formula.dtype()) == dst.dtype() && !dst.is_conjugated());
-    let pass = formula.reduced(reduction, &shape_of(dst.view()));
-    run(dst, pass)
-}
-
-fn run(dst: MatMut, (recipe, shape, inputs): (Recipe, fused::Shape, Vec<Input>)) -> Result<()> {
-    fused::evaluate(&recipe, &shape, &mut [dst.into_strided()], &inputs)
+    formula.run(Some(reduction), dst.into_strided())
 }
 
 /// Like [`reduce_into`], with a new f64 matrix of this shape for each member.
@@ -158,7 +152,5 @@ pub(crate) fn gather_rows(dst: MatMut, src: MatRef, rows: MatRef) -> Result<()> 
 
 /// Fills `dst` with standard normal numbers, which are the same every time.
 pub(crate) fn fill_with_noise(dst: MatMut) -> Result<()> {
-    let shape = shape_of(dst.view());
-    let formula = random::normal(&shape, dst.dtype(), 0x5EED);
-    run(dst, formula.into_pass())
+    random::normal(&shape_of(dst.view()), dst.dtype(), 0x5EED).run(None, dst.into_strided())
 }

@@ -11,7 +11,10 @@ use std::fmt;
 use std::ops::Range;
 
 pub(crate) use memory::{allocate_block, try_collect, try_collect_in_parallel};
-use ops::eigen::{bidiagonal, bisection, chase, diamonds, jacobi, merge, one_stage, small};
+use ops::eigen::{
+    bidiagonal, bidiagonal_halves, bisection, chase, diamonds, jacobi, merge, one_stage, small, tridiagonal,
+};
+pub(super) use ops::fused::Plan;
 use ops::*;
 use runtime::*;
 pub(crate) use threads::{CallInProgress, join};
@@ -22,12 +25,12 @@ pub(super) use {convert::STREAMING_BYTES, elementwise::copy_serially, threads::m
 
 use super::fused::Pass;
 use super::{
-    Auxiliary, Backend, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise, GpuInfo,
-    LeafSizes, Mask, MatMut, MatRef, Memory, Merge, OneStage, PanelMethod, Panels, Pivoting, RankUpdate,
-    Rates, RowSwaps, Scheduling, Spectral, StripWork, Task, Tiling, Triangular, View, ViewMut,
+    Auxiliary, Backend, BidiagonalSvd, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise,
+    GpuInfo, LeafSizes, Mask, MatMut, MatRef, Memory, Merge, OneStage, PanelMethod, Panels, Pivoting,
+    RankUpdate, Rates, RowSwaps, Scheduling, Spectral, StripWork, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::tuning::cpu as tuning;
-use crate::types::element::DType;
+use crate::types::element::{DType, Format};
 use crate::{ConversionReport, Overflow, Result};
 
 pub(crate) struct Cpu {
@@ -114,8 +117,8 @@ impl Elementwise for Cpu {
         self.copy(dst, zeros)
     }
 
-    fn evaluate(&self, pass: Pass) -> Result<()> {
-        fused::evaluate(&pass);
+    fn evaluate(&self, pass: &Pass) -> Result<()> {
+        fused::evaluate(pass);
         Ok(())
     }
 
@@ -230,11 +233,11 @@ impl Blas for Cpu {
 }
 
 impl Panels for Cpu {
-    fn leaf_sizes(&self, _dtype: DType) -> LeafSizes {
+    fn leaf_sizes(&self, dtype: DType) -> LeafSizes {
         LeafSizes {
             product: tuning::TRIANGLE_LEAF,
             solve: tuning::TRIANGLE_LEAF,
-            inverse: tuning::INVERSE_LEAF,
+            inverse: tuning::INVERSE_LEAF / dtype.parts().pow(2),
             cholesky: tuning::CHOLESKY_LEAF,
             panel: tuning::PANEL_WIDTH,
             tall: tuning::TALL_ROWS,
@@ -297,6 +300,26 @@ impl OneStage for Cpu {
         })
     }
 
+    fn iterate_tridiagonal(
+        &self,
+        values: MatMut,
+        mut vectors: MatMut,
+        first: usize,
+        diagonals: MatRef,
+    ) -> Result<bool> {
+        if values.rows() > tuning::MOST_ITERATED_ORDER {
+            return Ok(false);
+        }
+        one_by_one(values, |values, member| {
+            for_number!(
+                vectors.dtype(),
+                tridiagonal::eigh(values, member.of(vectors.view_mut()), first, member.of(diagonals))
+            );
+            Ok(())
+        })
+        .map(|()| true)
+    }
+
     fn bidiagonalize(&self, mut diagonals: MatMut, a: MatMut, mut taus: [MatMut; 2]) -> Result<()> {
         one_by_one(a, |a, member| {
             let taus = taus.each_mut().map(|taus| member.of(taus.view_mut()));
@@ -304,8 +327,20 @@ impl OneStage for Cpu {
             Ok(())
         })
     }
+}
 
-    fn bidiagonal_svd(&self, values: MatMut, mut sides: [MatMut; 2], diagonals: MatRef) -> Result<()> {
+impl BidiagonalSvd for Cpu {
+    fn by_halves(&self, values: MatMut, mut sides: [MatMut; 2], diagonals: MatRef) -> Result<()> {
+        let solve = match sides[0].dtype().format() {
+            Some(Format::F32) => bidiagonal_halves::svd::<f32>,
+            _ => bidiagonal_halves::svd::<f64>,
+        };
+        one_by_one(values, |values, member| {
+            solve(values, sides.each_mut().map(|side| member.of(side.view_mut())), member.of(diagonals))
+        })
+    }
+
+    fn by_iteration(&self, values: MatMut, mut sides: [MatMut; 2], diagonals: MatRef) -> Result<()> {
         one_by_one(values, |values, member| {
             let sides = sides.each_mut().map(|side| member.of(side.view_mut()));
             for_number!(sides[0].dtype(), bidiagonal::svd(values, sides, member.of(diagonals)));
@@ -317,6 +352,10 @@ impl OneStage for Cpu {
 impl Spectral for Cpu {
     fn one_stage(&self, dtype: DType, order: usize) -> Option<&dyn OneStage> {
         (order * order * dtype.size() <= tuning::one_stage_bytes()).then_some(self)
+    }
+
+    fn bidiagonal_svd(&self) -> Option<&dyn BidiagonalSvd> {
+        Some(self)
     }
 
     fn small_eigh(&self, values: MatMut, a: MatMut, with_vectors: bool, grading: f64) -> Result<()> {

@@ -29,6 +29,9 @@ pub(super) trait Native: Number + ComplexField {
     /// Scales each part by the real part of `factor`, so that a NaN in one stays out of the other.
     fn scaled(self, factor: Self) -> Self;
 
+    /// The square of each part.
+    fn squared_parts(self) -> Self;
+
     /// `self / divisor`, which overflows or underflows only if the exact quotient does.
     fn over(self, divisor: Self) -> Self;
 }
@@ -47,6 +50,11 @@ macro_rules! natives {
             }
 
             #[inline]
+            fn squared_parts(self) -> Self {
+                self * self
+            }
+
+            #[inline]
             fn over(self, divisor: Self) -> Self {
                 self / divisor
             }
@@ -61,6 +69,11 @@ macro_rules! natives {
             #[inline]
             fn scaled(self, factor: Self) -> Self {
                 self * factor.re
+            }
+
+            #[inline]
+            fn squared_parts(self) -> Self {
+                Self::new(self.re * self.re, self.im * self.im)
             }
 
             #[inline]

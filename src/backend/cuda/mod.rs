@@ -110,8 +110,8 @@ impl Elementwise for Gpu {
         fill::zero(self, dst)
     }
 
-    fn evaluate(&self, pass: Pass) -> Result<()> {
-        fused::evaluate(self, pass)
+    fn evaluate(&self, pass: &Pass) -> Result<()> {
+        fused::evaluate(self, &pass.recipe, &pass.outputs, &pass.inputs, pass.nest.clone())
     }
 
     fn convert(&self, dst: ViewMut, src: View, check: Option<Overflow>) -> Result<ConversionReport> {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
-use super::program::{Binary, Id, Node, Op, Program, SPARE_NODES, Scalar, Type, Unary};
+use super::program::{Binary, Id, Node, Op, Program, Scalar, Type, Unary, room_for_nodes};
 use crate::types::element::DType;
 
 #[derive(Default)]
@@ -25,8 +25,23 @@ pub(crate) type Vars<'b> = SmallVec<[Var<'b>; 4]>;
 impl Program {
     /// The program whose results `write` gives.
     pub fn new(write: impl for<'b> FnOnce(&'b Builder) -> Vars<'b>) -> Self {
-        Self { nodes: Vec::with_capacity(2 * SPARE_NODES), ..Self::default() }
-            .then(|builder, _| write(builder))
+        Self { nodes: room_for_nodes(0), ..Self::default() }.then(|builder, _| write(builder))
+    }
+
+    /// The program whose result is the element of input 0.
+    #[inline]
+    pub fn of_input(dtype: DType) -> Self {
+        let (mut nodes, parts) = (room_for_nodes(0), dtype.parts());
+        nodes.extend(
+            (0..parts as u8).map(|part| Node { op: Op::Load { input: 0, part }, ty: Type::of(dtype) }),
+        );
+        let operations = SmallVec::from_buf_and_len([parts as Id - 1; _], 1);
+        Self {
+            nodes,
+            scalars: Vec::new(),
+            results: SmallVec::from_buf_and_len([0, 1, 0, 0], parts),
+            operations,
+        }
     }
 
     /// Extends the program: `write` is given its current results, and returns the new ones.
@@ -123,7 +138,7 @@ impl Builder {
     }
 
     fn inline<'b>(&'b self, other: &Program, inputs: &[usize], states: &[Var<'b>]) -> Vars<'b> {
-        let mut vars: Vec<Var> = Vec::with_capacity(other.nodes.len());
+        let mut vars = SmallVec::<[Var; 16]>::with_capacity(other.nodes.len());
         for &Node { op, ty } in &other.nodes {
             let op = op.renumbered(|id| vars[usize::from(id)].id);
             let var = match op {

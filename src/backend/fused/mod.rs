@@ -1,10 +1,13 @@
 //! A fused pass: one program run for every element of some arrays, with or without a reduction at its end.
 
 mod builder;
+mod cache;
 mod input;
 mod program;
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
+use std::hash::Hash;
 use std::iter::zip;
 
 pub(crate) use builder::{Builder, Term, Var, Vars};
@@ -13,6 +16,7 @@ pub(crate) use program::{Binary, Program, Type, Unary};
 pub(super) use program::{Id, Node, Op};
 use smallvec::SmallVec;
 
+use super::cpu::Plan;
 use super::view::nest::PerOperand;
 use super::{Axis, Backend, Nest, View, ViewMut};
 use crate::Result;
@@ -48,6 +52,9 @@ pub(super) struct Slices {
 pub(crate) struct Fold {
     /// The program that joins two states into one.
     pub(super) join: Program,
+    /// A shorter `join`, for when all the second state's elements have later counts than the first's.
+    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "the CPU has compiled loops instead"))]
+    pub(super) join_later: Option<Program>,
     /// The program that turns a state into the outputs' elements.
     pub(super) finish: Program,
     /// The axis of a scan, along which every partial result is stored. If `None`, the axes that the outputs lack are reduced.
@@ -59,7 +66,10 @@ pub(crate) struct Fold {
 /// A sum of squares below this may have lost digits to underflow.
 pub(crate) const LEAST_SAFE_SQUARES: f64 = f64::from_bits((1023 - 900) << 52);
 
-/// The kinds of state of the common reductions of floats, which a backend may compute by a loop of its own in place of `join`.
+/// No sum of f64 overflows once its terms have been divided by this.
+pub(crate) const SHRINKAGE: f64 = u64::MAX as f64;
+
+/// The kinds of state of the common reductions, which a backend may compute by a loop of its own in place of `join`.
 ///
 /// A sum is taken at each of the `scales`, of which the first is one. `finish` ignores the others wherever the first is finite
 /// and, for squares, at least [`LEAST_SAFE_SQUARES`].
@@ -75,6 +85,10 @@ pub(crate) enum Shortcut {
     Exponentials,
     /// The extreme, or NaN. Its place is the least value that the last input, a counter, has at such an element.
     Extreme { is_largest: bool, with_place: bool },
+    /// The number of elements that are true, or as a `bool` whether there is any.
+    Count,
+    /// The state of a scan: for each part an f64 sum and its rounding error, and then the sums of the parts over [`SHRINKAGE`].
+    CompensatedSums,
 }
 
 impl Recipe {
@@ -87,11 +101,20 @@ impl Recipe {
         join: impl for<'b> FnOnce(&[Var<'b>], &[Var<'b>]) -> Vars<'b>,
         finish: impl for<'b> FnOnce(&[Var<'b>]) -> Vars<'b>,
     ) -> Self {
-        let size = body.results().len();
-        let join = Program::new(|builder| join(&state(builder, &body, 0), &state(builder, &body, size)));
-        assert!(join.result_types().eq(body.result_types()) && join.scalars().is_empty());
+        let join = joining(&body, join);
         let finish = Program::new(|builder| finish(&state(builder, &body, 0)));
-        Self { fold: Some(Fold { join, finish, scan_axis: None, shortcut: None }), ..Self::map(body) }
+        Self {
+            fold: Some(Fold { join, join_later: None, finish, scan_axis: None, shortcut: None }),
+            ..Self::map(body)
+        }
+    }
+
+    /// Gives this reduction a `join` that is right wherever its second state comes from further along a reduced axis.
+    pub fn with_join_later(mut self, join: impl for<'b> FnOnce(&[Var<'b>], &[Var<'b>]) -> Vars<'b>) -> Self {
+        if let Some(fold) = &mut self.fold {
+            fold.join_later = Some(joining(&self.body, join));
+        }
+        self
     }
 
     /// Says that the body of this reduction goes on from the program of its `elements`, to states of this kind.
@@ -105,12 +128,16 @@ impl Recipe {
 
     /// The fold, for a body or a use that its shortcut does not describe.
     fn general_fold(&self) -> Option<Fold> {
-        self.fold.clone().map(|fold| Fold { shortcut: None, ..fold })
+        self.fold.clone().map(|fold| Fold { shortcut: None, join_later: None, ..fold })
     }
 
     /// The same reduction, keeping every partial result along `axis`.
     pub fn scanning(self, axis: usize) -> Self {
-        Self { fold: self.fold.map(|fold| Fold { scan_axis: Some(axis), shortcut: None, ..fold }), ..self }
+        Self { fold: self.fold.map(|fold| Fold { scan_axis: Some(axis), ..fold }), ..self }
+    }
+
+    pub fn has_shortcut(&self) -> bool {
+        self.fold.as_ref().is_some_and(|fold| fold.shortcut.is_some())
     }
 
     pub fn scan_axis(&self) -> Option<usize> {
@@ -174,17 +201,55 @@ impl Recipe {
     }
 }
 
+fn joining(body: &Program, join: impl for<'b> FnOnce(&[Var<'b>], &[Var<'b>]) -> Vars<'b>) -> Program {
+    let join =
+        Program::new(|builder| join(&state(builder, body, 0), &state(builder, body, body.results().len())));
+    assert!(join.result_types().eq(body.result_types()) && join.scalars().is_empty());
+    join
+}
+
 fn state<'b>(builder: &'b Builder, body: &Program, first: usize) -> Vars<'b> {
     (first..).zip(body.result_types()).map(|(place, ty)| builder.state(place, ty)).collect()
 }
 
 /// A recipe with matching operands, all on one backend. Every address that it can form is valid for the pass to use.
-pub(crate) struct Pass<'p> {
-    pub(super) recipe: &'p Recipe,
+pub(crate) struct Pass {
+    pub(super) recipe: Recipe,
     pub(super) outputs: SmallVec<[DType; 4]>,
     /// `None` for a counter.
     pub(super) inputs: SmallVec<[Option<DType>; 4]>,
     pub(super) nest: Nest,
+    /// What the CPU has worked out for the pass, which holds for any addresses and scalars.
+    pub(super) cpu_plans: OnceCell<Vec<Plan>>,
+}
+
+impl Pass {
+    fn new(recipe: Recipe, shape: &[usize], outputs: &[ViewMut], inputs: &[Input]) -> Self {
+        for node in recipe.body.nodes() {
+            assert!(recipe.gathered.is_some() || !matches!(node.op, Op::Gather { .. }));
+            if let Op::Load { input, part } | Op::Gather { input, part, .. } = node.op {
+                let dtype = inputs[usize::from(input)].dtype();
+                assert!(Type::of(dtype) == node.ty && usize::from(part) < dtype.parts());
+            }
+        }
+        let parts = |output: &ViewMut| std::iter::repeat_n(Type::of(output.dtype()), output.dtype().parts());
+        assert!(outputs.iter().flat_map(parts).eq(recipe.last_program().result_types()));
+        Self {
+            outputs: outputs.iter().map(ViewMut::dtype).collect(),
+            inputs: inputs.iter().map(|input| input.array().map(View::dtype)).collect(),
+            nest: nest(&recipe, shape, outputs, inputs),
+            recipe,
+            cpu_plans: OnceCell::new(),
+        }
+    }
+}
+
+/// The first part of a cached pass's key.
+#[derive(Hash)]
+enum Kind {
+    Map,
+    Reduction,
+    Gather,
 }
 
 /// Runs `recipe` over the indices of `shape`. Every input and output has that shape, except that a reduced axis has
@@ -197,20 +262,43 @@ pub(crate) fn evaluate(
     outputs: &mut [ViewMut],
     inputs: &[Input],
 ) -> Result<()> {
-    assert!(!recipe.body.nodes().iter().any(|node| matches!(node.op, Op::Gather { .. })));
-    run(recipe, shape, outputs, inputs)
+    assert!(recipe.gathered.is_none());
+    if outputs[0].is_empty() {
+        return Ok(());
+    }
+    common_backend(outputs, inputs).evaluate(&Pass::new(recipe.clone(), shape, outputs, inputs))
 }
 
-/// Runs a map whose last inputs, after the given `inputs`, are the `outputs` themselves.
+/// Like [`evaluate`], for a `program` with no fold, whose `inputs` broadcast to the `outputs`.
+pub(crate) fn map(program: &Program, outputs: &mut [ViewMut], inputs: &[Input]) -> Result<()> {
+    let shape = Shape::from_slice(outputs[0].shape());
+    cache::evaluate(program, Kind::Map, outputs, inputs, || {
+        let inputs = inputs.iter().map(|input| input.broadcast(&shape)).collect();
+        (Recipe::map(program.clone()), shape, inputs)
+    })
+}
+
+/// Like [`map`], with the `outputs` themselves as the last inputs.
 pub(crate) fn update<'a>(
-    recipe: &Recipe,
+    program: &Program,
     outputs: &mut [ViewMut<'a>],
     mut inputs: Vec<Input<'a>>,
 ) -> Result<()> {
-    assert!(recipe.fold.is_none());
     // SAFETY: only the pass that writes the outputs reads their aliases, element for element.
     inputs.extend(outputs.iter().map(|output| Input::from(unsafe { output.alias() })));
-    evaluate(recipe, &Shape::from_slice(outputs[0].shape()), outputs, &inputs)
+    map(program, outputs, &inputs)
+}
+
+/// Like [`evaluate`], for a reduction of these `elements`. `describe` gives its recipe, shape and inputs, and is called only if
+/// this thread has not lately run the same `kind` of reduction on the same layouts.
+pub(crate) fn reduce<'a>(
+    elements: &Program,
+    kind: impl Hash,
+    output: ViewMut,
+    inputs: &[Input<'a>],
+    describe: impl FnOnce() -> (Recipe, Shape, Vec<Input<'a>>),
+) -> Result<()> {
+    cache::evaluate(elements, (Kind::Reduction, kind), &mut [output], inputs, describe)
 }
 
 /// `dst[…, i, …] ← src[…, indices[…, i, …] − first, …]` along `axis`. `indices` has the shape of `dst`.
@@ -219,51 +307,54 @@ pub(crate) fn update<'a>(
 /// that is too high gets the last slice.
 pub(crate) fn gather(dst: ViewMut, src: View, axis: usize, first: usize, indices: View) -> Result<()> {
     assert!(dst.dtype() == src.dtype() && indices.dtype() == usize::DTYPE);
+    // A GPU's thread then moves more for each index that it reads.
+    let fastest = dst.rank() - 1;
+    if dst.dtype().size() < 16
+        && indices.strides()[fastest] == 0
+        && axis < fastest
+        && dst.has_wide_words()
+        && src.has_wide_words()
+    {
+        let dst = dst.into_wide_words();
+        let indices = indices.along(fastest, 0..dst.shape()[fastest]);
+        return gather(dst, src.into_wide_words(), axis, first, indices);
+    }
     let (last, stride) = (src.shape()[axis] - 1, src.strides()[axis] * src.dtype().size() as isize);
     let (dst, slice) = (dst.into_words(), src.along(axis, 0..1).into_words());
     let (dtype, shape) = (dst.dtype(), Shape::from_slice(dst.shape()));
-    let body = Program::new(|builder| {
-        let [index, first_held] = [builder.load(1, usize::DTYPE)[0], builder.scalar(Type::U64, first as u64)];
-        let steps = (index - first_held).min(builder.scalar(Type::U64, last as u64)).convert(Type::I64);
-        let new = builder.gather(0, dtype, steps * builder.scalar(Type::I64, stride as u64));
-        if first == 0 {
-            return new;
-        }
-        zip(builder.load(2, dtype), new).map(|(old, new)| index.lt(first_held).select(old, new)).collect()
-    });
+    let body = || {
+        Program::new(|builder| {
+            let [index, first_held] =
+                [builder.load(1, usize::DTYPE)[0], builder.scalar(Type::U64, first as u64)];
+            let steps = (index - first_held).min(builder.scalar(Type::U64, last as u64)).convert(Type::I64);
+            let new = builder.gather(0, dtype, steps * builder.scalar(Type::I64, stride as u64));
+            if first == 0 {
+                return new;
+            }
+            zip(builder.load(2, dtype), new).map(|(old, new)| index.lt(first_held).select(old, new)).collect()
+        })
+    };
     let mut inputs = vec![Input::from(slice).broadcast(&shape), indices.into()];
     // SAFETY: only the pass that writes `dst` reads the alias, element for element.
     inputs.extend((first > 0).then(|| unsafe { dst.alias() }.into()));
-    run(
-        &Recipe { gathered: Some(Slices { first, last, stride }), ..Recipe::map(body) },
-        &shape,
-        &mut [dst],
-        &inputs,
-    )
+    cache::evaluate(&Program::default(), (Kind::Gather, first, last, stride), &mut [dst], &inputs, || {
+        (
+            Recipe { gathered: Some(Slices { first, last, stride }), ..Recipe::map(body()) },
+            shape.clone(),
+            inputs.clone(),
+        )
+    })
 }
 
-fn run(recipe: &Recipe, shape: &[usize], outputs: &mut [ViewMut], inputs: &[Input]) -> Result<()> {
-    if outputs[0].is_empty() {
-        return Ok(());
-    }
-    let backend: &dyn Backend = outputs[0].backend();
-    let arrays = inputs.iter().filter_map(Input::array).map(View::backend);
-    assert!(arrays.chain(outputs.iter().map(ViewMut::backend)).all(|other| other == backend));
-    for node in recipe.body.nodes() {
-        if let Op::Load { input, part } | Op::Gather { input, part, .. } = node.op {
-            let dtype = inputs[usize::from(input)].dtype();
-            assert!(Type::of(dtype) == node.ty && usize::from(part) < dtype.parts());
-        }
-    }
-    let parts = |output: &ViewMut| std::iter::repeat_n(Type::of(output.dtype()), output.dtype().parts());
-    assert!(outputs.iter().flat_map(parts).eq(recipe.last_program().result_types()));
-
-    backend.evaluate(Pass {
-        recipe,
-        outputs: outputs.iter().map(ViewMut::dtype).collect(),
-        inputs: inputs.iter().map(|input| input.array().map(View::dtype)).collect(),
-        nest: nest(recipe, shape, outputs, inputs),
-    })
+fn common_backend(outputs: &[ViewMut], inputs: &[Input]) -> &'static dyn Backend {
+    let (backend, arrays) = (outputs[0].backend(), inputs.iter().filter_map(Input::array));
+    assert!(
+        arrays
+            .map(View::backend)
+            .chain(outputs[1..].iter().map(ViewMut::backend))
+            .all(|other| other == backend)
+    );
+    backend
 }
 
 /// The loops of a pass, in the memory order of its largest arrays.

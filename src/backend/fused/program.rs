@@ -116,7 +116,7 @@ pub(crate) enum Binary {
     CopySign,
     /// Shifts a `U64` down by fewer than 64 bits.
     Shr,
-    /// Word number `a` of the Philox4x32-10 stream with key `b`, for `U64` operands `a` and `b`.
+    /// Word number `a` of the Philox4x32-10 stream with key `b`, for a `U64` operand `a` and a scalar `b`.
     Philox,
 }
 
@@ -218,12 +218,15 @@ pub(crate) struct Program {
     pub(super) operations: SmallVec<[Id; 8]>,
 }
 
-/// Growing a vector can take an allocator lock that many threads share, so a program starts with room for this many more nodes.
-pub(super) const SPARE_NODES: usize = 32;
+/// A vector with room for `len` nodes and some more. Growing one can take an allocator lock that many threads share, and so can
+/// allocating more than a kilobyte.
+pub(super) fn room_for_nodes(len: usize) -> Vec<Node> {
+    Vec::with_capacity((len + 24).max(1024 / size_of::<Node>()))
+}
 
 impl Clone for Program {
     fn clone(&self) -> Self {
-        let mut nodes = Vec::with_capacity(self.nodes.len() + SPARE_NODES);
+        let mut nodes = room_for_nodes(self.nodes.len());
         nodes.extend_from_slice(&self.nodes);
         let (results, operations) =
             (SmallVec::from_slice(&self.results), SmallVec::from_slice(&self.operations));
@@ -256,19 +259,17 @@ impl Program {
         self.results.iter().map(|&id| self.type_of(id))
     }
 
-    /// The place of the last node that reads each node. It is past the end for a result, and `None` if no result depends on
-    /// the node.
-    pub fn last_uses(&self, results: &[Id]) -> Vec<Option<usize>> {
-        let mut last_uses = vec![None; self.nodes.len()];
-        results.iter().for_each(|&id| last_uses[usize::from(id)] = Some(self.nodes.len()));
+    /// For each node, whether a result depends on it.
+    #[cfg(feature = "cuda")]
+    pub fn live_nodes(&self) -> Vec<bool> {
+        let mut is_live = vec![false; self.nodes.len()];
+        self.results.iter().for_each(|&id| is_live[usize::from(id)] = true);
         for (place, node) in self.nodes.iter().enumerate().rev() {
-            if last_uses[place].is_some() {
-                for operand in node.op.operands() {
-                    last_uses[usize::from(operand)].get_or_insert(place);
-                }
+            if is_live[place] {
+                node.op.operands().for_each(|operand| is_live[usize::from(operand)] = true);
             }
         }
-        last_uses
+        is_live
     }
 
     /// The approximate number of instructions per element.

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::cmp::Reverse;
+use std::hash::{Hash, Hasher};
 
 use smallvec::{SmallVec, smallvec};
 
@@ -33,6 +34,19 @@ pub(crate) fn common_shape(first: &[usize], second: &[usize]) -> PerAxis<usize> 
     shape
 }
 
+/// The size in bytes of an array of this `shape`. It fails if the shape is too large for ndarray.
+#[inline]
+pub(super) fn checked_bytes(operation: &'static str, shape: &[usize], dtype: DType) -> Result<usize> {
+    let bytes = shape.iter().try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len.max(1)));
+    require!(
+        bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()),
+        TooLarge,
+        operation,
+        "an array of shape {shape:?} would pass the limit of isize::MAX bytes"
+    );
+    Ok(shape.iter().product::<usize>() * dtype.size())
+}
+
 /// The lengths of an array's axes and their strides, in elements.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Layout {
@@ -47,6 +61,15 @@ impl Clone for Layout {
     }
 }
 
+impl Hash for Layout {
+    /// Word by word, which for so few is faster than by slices.
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.rank().hash(hasher);
+        self.axes().for_each(|axis| axis.hash(hasher));
+    }
+}
+
 impl Layout {
     #[inline(always)]
     pub(crate) fn new(shape: &[usize], strides: &[isize]) -> Self {
@@ -54,6 +77,7 @@ impl Layout {
     }
 
     /// The compact layout whose axes are nested as in `order`, outermost first.
+    #[inline(always)]
     fn nested(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
         let mut strides = zeros(shape.len());
         if !shape.contains(&0) {
@@ -67,6 +91,7 @@ impl Layout {
         Self { shape: per_axis(shape), strides }
     }
 
+    #[inline]
     pub(crate) fn row_major(shape: &[usize]) -> Self {
         Self::nested(shape, 0..shape.len())
     }
@@ -92,6 +117,7 @@ impl Layout {
     }
 
     /// The number of matrices in the last two axes, and the stride between them. `None` if they are not evenly spaced.
+    #[inline]
     pub(crate) fn members(&self) -> Option<(usize, isize)> {
         let mut batch = self.axes().take(self.rank() - 2).filter(|&(len, _)| len != 1);
         batch.try_fold((1, 0), |(count, outer), (len, stride)| {
@@ -136,18 +162,8 @@ impl Layout {
         self.shape.iter().product()
     }
 
-    /// The size in bytes of an array of this shape. It fails if the shape is too large for ndarray.
     pub(crate) fn checked_bytes(&self, operation: &'static str, dtype: DType) -> Result<usize> {
-        let mut lengths = self.shape.iter().filter(|&&len| len != 0);
-        let bytes = lengths.try_fold(dtype.size(), |bytes, &len| bytes.checked_mul(len));
-        require!(
-            bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()),
-            TooLarge,
-            operation,
-            "an array of shape {:?} would pass the limit of isize::MAX bytes",
-            self.shape
-        );
-        Ok(self.len() * dtype.size())
+        checked_bytes(operation, &self.shape, dtype)
     }
 
     pub(super) fn push(&mut self, len: usize, stride: isize) {

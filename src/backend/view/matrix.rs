@@ -2,6 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
+use super::layout::checked_bytes;
 use crate::backend::{
     Access, Backend, Borrowed, Buffer, Layout, Location, Shared, Strided, Unique, Writable,
 };
@@ -64,6 +65,7 @@ impl<S: Access> Strided<S> {
         self.as_matrix().with_access(Unique::BORROW)
     }
 
+    #[inline]
     pub(crate) fn as_matrix(&self) -> MatRef<'_> {
         let (batch_size, batch_stride) = self.layout().members().expect("staging has evened the batch out");
         let (&[.., rows, cols], &[.., down, across]) = (self.shape(), self.strides()) else {
@@ -320,10 +322,22 @@ impl Workspace {
         batch_size: usize,
         (rows, cols): (usize, usize),
     ) -> Result<Self> {
-        let layout = Layout::row_major(&[batch_size, cols, rows]);
-        let transposed = Strided::allocate("a workspace", backend, dtype, layout)?.into_matrix();
-        // The strides are set explicitly, so that a single row counts as column-major too.
-        Ok(Matrix { row_stride: 1, col_stride: rows as isize, ..transposed.t() })
+        let shape = [batch_size, cols, rows];
+        let buffer = Buffer::new(backend, checked_bytes("a workspace", &shape, dtype)?)?;
+        Ok(Matrix {
+            start: buffer.start(),
+            dtype,
+            rows,
+            cols,
+            row_stride: 1,
+            col_stride: rows as isize,
+            batch_size,
+            batch_stride: if batch_size > 1 { (rows * cols) as isize } else { 0 },
+            conjugated: false,
+            product_precision: ProductPrecision::Full,
+            location: Location::Device(backend),
+            _access: buffer,
+        })
     }
 
     /// Reinterprets a whole compact workspace as a batch of column-major matrices of another shape.
@@ -378,6 +392,7 @@ impl<S: Borrowed> Matrix<S> {
     }
 
     /// The stored values, with the members along the first of three axes.
+    #[inline]
     pub fn into_strided(self) -> Strided<S> {
         let layout = Layout::new(
             &[self.batch_size, self.rows, self.cols],

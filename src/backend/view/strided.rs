@@ -278,10 +278,12 @@ impl<S: Access> Strided<S> {
         Strided { start: self.start, dtype: self.dtype, layout, location: self.location, access: B::BORROW }
     }
 
+    #[inline(always)]
     pub(crate) fn view(&self) -> View<'_> {
         self.borrowed()
     }
 
+    #[inline(always)]
     pub(crate) fn view_mut(&mut self) -> ViewMut<'_>
     where
         S: Writable,
@@ -369,6 +371,27 @@ impl<S: Access> Strided<S> {
             dtype => dtype,
         };
         Self { dtype, ..self }
+    }
+
+    /// Whether the last axis is a run of whole, aligned 16-byte words wherever it starts.
+    pub(in crate::backend) fn has_wide_words(&self) -> bool {
+        let (last, is_whole) =
+            (self.rank() - 1, |elements: usize| (elements * self.dtype.size()).is_multiple_of(16));
+        let others =
+            self.layout.axes().take(last).all(|(len, stride)| len == 1 || is_whole(stride.unsigned_abs()));
+        others
+            && self.strides()[last] == 1
+            && is_whole(self.shape()[last])
+            && self.start.addr().is_multiple_of(16)
+    }
+
+    /// The same memory as those words, which are only good for copying.
+    pub(in crate::backend) fn into_wide_words(mut self) -> Self {
+        assert!(self.has_wide_words());
+        let (last, each) = (self.rank() - 1, 16 / self.dtype.size());
+        self.layout.shape[last] /= each;
+        self.layout.strides[..last].iter_mut().for_each(|stride| *stride /= each as isize);
+        Self { dtype: DType::Complex(Format::F64), ..self }
     }
 
     /// The view whose axis `i` is this one's `order[i]`, if `order` is a permutation.

@@ -9,31 +9,33 @@ pub(crate) use scan::cumulative_sum;
 use super::output::Output;
 use super::pieces::in_pieces;
 use super::staging::Call;
-use super::transfer;
+use super::{copy_in_layout, transfer};
 use crate::Result;
-use crate::backend::fused::{self, Input};
-use crate::backend::{Location, Strided, View, ViewMut};
+use crate::backend::{Buffer, Layout, Location, Strided, View, ViewMut, fused};
 use crate::formula::{Formula, Reduction};
+use crate::tuning::fused::LEAST_TURNED_SOURCE;
 
 /// Writes every element of `output`, to whose shape the formula must broadcast. The formula may read `output` too.
 pub(crate) fn evaluate(
     operation: &'static str,
     location: Location,
-    mut output: ViewMut,
-    formula: Formula,
+    output: ViewMut,
+    formula: &Formula,
 ) -> Result<()> {
-    let (recipe, shape, inputs) = formula.broadcast(operation, output.shape())?.into_pass();
-    let passes = Passes::new(operation, location, std::slice::from_mut(&mut output), &inputs)?;
+    formula.fits(operation, output.shape())?;
+    let passes = Passes::new(operation, location, &output, formula)?;
 
     // Only `update` lets a formula read its output, and every view that an expression makes of that starts at the same
     // address.
-    let in_another_order =
-        |input: &View| input.start() == output.start() && !input.layout().addresses_like(output.layout());
-    if output.is_empty() || !inputs.iter().filter_map(Input::array).any(in_another_order) {
-        return passes.run(&recipe, &shape, &mut [output], &inputs);
+    let in_another_order = |input: &View| {
+        let is_alike = |input: View| input.layout().addresses_like(output.layout());
+        input.start() == output.start() && !input.broadcast(output.shape()).is_some_and(is_alike)
+    };
+    if output.is_empty() || !formula.arrays().any(in_another_order) {
+        return passes.run_formula(formula, None, output);
     }
     let mut results = Strided::allocate_like(output.backend(), &output)?;
-    passes.run(&recipe, &shape, &mut [results.view_mut()], &inputs)?;
+    passes.run_formula(formula, None, results.view_mut())?;
     transfer(output, results.view())
 }
 
@@ -45,9 +47,7 @@ pub(crate) fn reduce(
     formula: &Formula,
     reduction: Reduction,
 ) -> Result<()> {
-    let (recipe, shape, inputs) = formula.clone().reduced(reduction, output.shape());
-    let outputs = &mut [output];
-    Passes::new(operation, location, outputs, &inputs)?.run(&recipe, &shape, outputs, &inputs)
+    Passes::new(operation, location, &output, formula)?.run_formula(formula, Some(reduction), output)
 }
 
 /// Copies the slices of `src` along `axis` that `indices` names, which have been checked and have the shape of `dst`.
@@ -71,8 +71,35 @@ pub(crate) fn gather(
             let dst = if first == 0 { Output::Overwritten(dst) } else { Output::UpdatedAtOnce(dst) };
             let inputs = [src.view().part(&of_src), indices.view().part(piece)];
             Call::elementwise(operation).attempt(&mut [dst], &inputs, &mut |dst, inputs| {
-                fused::gather(dst[0].get_mut(), inputs[0].view(), axis, first, inputs[1].view())
+                let (dst, copy) =
+                    (dst[0].get_mut(), turned_for_gather(operation, &inputs[0], axis, piece[axis].len()));
+                fused::gather(
+                    dst,
+                    copy.as_ref().map_or_else(|| inputs[0].view(), Strided::view),
+                    axis,
+                    first,
+                    inputs[1].view(),
+                )
             })
         },
     )
+}
+
+/// A row-major copy of `src`, if its slices along `axis` are interleaved in memory, this `count` is a good share of them, and there is
+/// room. Picking them where they lie would fetch a cache line for each element.
+fn turned_for_gather(
+    operation: &'static str,
+    src: &View,
+    axis: usize,
+    count: usize,
+) -> Option<Strided<Buffer>> {
+    let (layout, last) = (src.layout(), src.rank() - 1);
+    let is_interleaved =
+        layout.strides[axis].unsigned_abs() < layout.strides[last].unsigned_abs() && layout.shape[last] > 1;
+    let is_worth_it = is_interleaved
+        && !layout.has_repeats()
+        && layout.len() >= LEAST_TURNED_SOURCE
+        && 2 * count >= layout.shape[axis];
+    is_worth_it
+        .then(|| copy_in_layout(operation, src.backend(), Layout::row_major(src.shape()), src.view()).ok())?
 }

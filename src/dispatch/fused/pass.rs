@@ -6,22 +6,51 @@ use crate::Result;
 use crate::backend::fused::{self, Input, Rearrangement, Recipe, Shape};
 use crate::backend::{Backend, Buffer, CPU, Layout, Location, Strided, View, ViewMut};
 use crate::dispatch::pieces::RetryableError;
-use crate::dispatch::{Call, Output};
+use crate::dispatch::staging::call_span;
+use crate::dispatch::{Call, Output, Work, choose_backend};
+use crate::formula::{Formula, Reduction};
+use crate::linalg::cost::Cost;
 
 /// The passes of one method, which all run on the device that was chosen for the first.
 #[derive(Clone, Copy)]
-pub(super) struct Passes(Call);
+pub(super) struct Passes {
+    operation: &'static str,
+    pub backend: &'static dyn Backend,
+}
 
 impl Passes {
     /// `location` is that of the expression's first array, which draws the call to its device even if it is not read.
     pub fn new(
         operation: &'static str,
         location: Location,
-        outputs: &mut [ViewMut],
-        inputs: &[Input],
+        output: &ViewMut,
+        formula: &Formula,
     ) -> Result<Self> {
-        let call = Call::elementwise(operation);
-        Ok(Self(call.on(Some(call.place(&overwritten(outputs), &arrays(inputs), location)?))))
+        let locations = formula.arrays().map(View::location).chain([output.location(), location]);
+        let work = || Work { dtype: output.dtype(), cost: Cost::default(), bytes: traffic(output, formula) };
+        Ok(Self { operation, backend: choose_backend(operation, locations, work)? })
+    }
+
+    /// As [`Formula::run`], for operands that may be anywhere.
+    pub fn run_formula(
+        self,
+        formula: &Formula,
+        reduction: Option<Reduction>,
+        mut output: ViewMut,
+    ) -> Result<()> {
+        let Self { operation, backend } = self;
+        if output.backend() == backend && formula.arrays().all(|array| array.backend() == backend) {
+            let _span = call_span(operation, backend, output.shape(), || traffic(&output, formula));
+            match formula.run(reduction, output.view_mut()) {
+                Err(error) if error.is_out_of_memory() => {}
+                outcome => return outcome,
+            }
+        }
+        let (recipe, shape, inputs) = match reduction {
+            Some(reduction) => formula.clone().reduced(reduction, output.shape()),
+            None => formula.clone().broadcast(operation, output.shape())?.into_pass(),
+        };
+        self.run(&recipe, &shape, &mut [output], &inputs)
     }
 
     /// As [`fused::evaluate`], for operands that may be anywhere.
@@ -79,7 +108,7 @@ impl Passes {
     ) -> Result<Vec<Strided<Buffer>>> {
         recipe
             .state_dtypes()
-            .map(|dtype| Strided::allocate(self.0.operation, backend, dtype, Layout::row_major(shape)))
+            .map(|dtype| Strided::allocate(self.operation, backend, dtype, Layout::row_major(shape)))
             .collect()
     }
 
@@ -93,15 +122,23 @@ impl Passes {
         if outputs[0].is_empty() {
             return Ok(());
         }
-        self.0.attempt(&mut overwritten(outputs), &arrays(inputs), &mut |outputs, arrays| {
-            let mut arrays = arrays.iter().map(|array| Input::from(array.view()));
-            let staged = inputs
-                .iter()
-                .map(|input| input.array().and_then(|_| arrays.next()).unwrap_or_else(|| input.clone()));
-            let mut outputs = SmallVec::<[_; 2]>::from_iter(outputs.iter_mut().map(Output::get_mut));
-            fused::evaluate(recipe, shape, &mut outputs, &SmallVec::<[_; 4]>::from_iter(staged))
-        })
+        Call::elementwise(self.operation).on(Some(self.backend)).attempt(
+            &mut overwritten(outputs),
+            &arrays(inputs),
+            &mut |outputs, arrays| {
+                let mut arrays = arrays.iter().map(|array| Input::from(array.view()));
+                let staged = inputs
+                    .iter()
+                    .map(|input| input.array().and_then(|_| arrays.next()).unwrap_or_else(|| input.clone()));
+                let mut outputs = SmallVec::<[_; 2]>::from_iter(outputs.iter_mut().map(Output::get_mut));
+                fused::evaluate(recipe, shape, &mut outputs, &SmallVec::<[_; 4]>::from_iter(staged))
+            },
+        )
     }
+}
+
+fn traffic(output: &ViewMut, formula: &Formula) -> f64 {
+    formula.arrays().map(View::distinct_bytes).chain([output.bytes()]).map(|bytes| bytes as f64).sum()
 }
 
 /// A pass takes its workspace before it writes, so even one that reads its outputs can start again.

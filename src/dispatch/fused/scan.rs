@@ -20,8 +20,7 @@ pub(crate) fn cumulative_sum(
         return Ok(());
     }
     let (recipe, _, inputs) = formula.clone().reduced(Reduction::CompensatedSum, output.shape());
-    let outputs = &mut [output];
-    scan(Passes::new(operation, location, outputs, &inputs)?, &recipe, axis, outputs, &inputs)
+    scan(Passes::new(operation, location, &output, formula)?, &recipe, axis, &mut [output], &inputs)
 }
 
 fn scan(
@@ -33,7 +32,9 @@ fn scan(
 ) -> Result<()> {
     let shape = Shape::from_slice(outputs[0].shape());
     let (len, lines) = (shape[axis], outputs[0].layout().len() / shape[axis]);
-    if len < 2 * SCAN_CHUNK || lines >= SCAN_LINES {
+    // A CPU's compiled loop is fast along a single line.
+    let is_compiled = passes.backend.is_host_memory() && recipe.has_shortcut();
+    if is_compiled || len < 2 * SCAN_CHUNK || lines >= SCAN_LINES {
         return passes.run(&recipe.clone().scanning(axis), &shape, outputs, inputs);
     }
 

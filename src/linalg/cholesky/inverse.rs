@@ -37,7 +37,7 @@ pub(crate) fn trtri(mut a: MatMut, diag: UnitDiag) -> Result<()> {
 
 /// `a ← aᴴ a`.
 pub(crate) fn lauum(a: MatMut) -> Result<()> {
-    let (order, leaf) = (a.rows(), leaf_sizes(&a).product);
+    let (order, leaf) = (a.rows(), leaf_sizes(&a).product.min(leaf_sizes(&a).inverse));
     if order <= leaf {
         let l = a.zero_filled(Mask::LOWER, &a)?;
         return rank_update(a, RankUpdate::gram(ONE, l.view().adjoint()), ZERO);

@@ -39,7 +39,17 @@ pub(crate) fn eigh(
         entry.scaled((-peak.re.exponent()).power_of_two())
     })?;
     conquer(values.view_mut(), vectors, wanted.start, padded.view(), peak.view())?;
-    let ends = [0, n - 1].map(|end| values.view().row_range(end..=end));
+    refine(values, wanted, tridiagonal, precision)
+}
+
+/// Refines the small ones among the `wanted` values. `precision` is the machine epsilon of the matrix's own type.
+pub(super) fn refine(
+    values: MatMut,
+    wanted: Range<usize>,
+    tridiagonal: MatRef,
+    precision: f64,
+) -> Result<()> {
+    let ends = [0, values.rows() - 1].map(|end| values.view().row_range(end..=end));
     let bounds = bisection_bounds(ends, precision)?;
     let (first, values) = (wanted.start, values.row_range(wanted));
     tridiagonal.backend().bisect_eigenvalues(Bisection { values, first, tridiagonal, bounds: bounds.view() })

@@ -105,7 +105,7 @@ fn of_large(mut values: MatMut, wanted: Range<usize>, mut vectors: MatMut, mut a
     let mut found = if vectors.is_empty() { own.view_mut() } else { vectors.view_mut() };
 
     let separation = Separation::of_hermitian(a.view_mut(), is_steep)?;
-    by_reduction(values.view_mut(), wanted.clone(), found.view_mut(), a)?;
+    by_reduction(values.view_mut(), wanted.clone(), found.view_mut(), a, sorted.is_some())?;
     separation.undo(found.view_mut())?;
     if let Some(refinement) = refinement {
         refinement.apply(values.row_range(wanted), None, found)?;
@@ -113,7 +113,13 @@ fn of_large(mut values: MatMut, wanted: Range<usize>, mut vectors: MatMut, mut a
     sorted.map_or(Ok(()), |Sorted { permutations: [rows], .. }| rows.undo(vectors))
 }
 
-fn by_reduction(mut values: MatMut, wanted: Range<usize>, mut vectors: MatMut, mut a: MatMut) -> Result<()> {
+fn by_reduction(
+    mut values: MatMut,
+    wanted: Range<usize>,
+    mut vectors: MatMut,
+    mut a: MatMut,
+    is_graded: bool,
+) -> Result<()> {
     let (n, backend, with_vectors) = (a.rows(), a.backend(), !vectors.is_empty());
     let one_stage = backend.one_stage(a.dtype(), n);
     let (reductions, bandwidth) = if one_stage.is_some() { (1, 1) } else { (2, BANDWIDTH) };
@@ -132,7 +138,20 @@ fn by_reduction(mut values: MatMut, wanted: Range<usize>, mut vectors: MatMut, m
         ),
     })?;
     stages.run("divide and conquer", || {
-        divide::eigh(values.view_mut(), wanted, vectors.view_mut(), tridiagonal.view())
+        // The iteration is accurate only relative to the norm, which is not enough for the vectors of a graded matrix.
+        match one_stage.filter(|_| !is_graded) {
+            Some(kernels)
+                if kernels.iterate_tridiagonal(
+                    values.view_mut(),
+                    vectors.view_mut(),
+                    wanted.start,
+                    tridiagonal.view(),
+                )? =>
+            {
+                divide::refine(values, wanted, tridiagonal.view(), a.dtype().epsilon())
+            }
+            _ => divide::eigh(values, wanted, vectors.view_mut(), tridiagonal.view()),
+        }
     })?;
     if !with_vectors {
         return Ok(());

@@ -10,7 +10,7 @@ use super::reflector::{Householder, reflect_workspace};
 use super::tall;
 use crate::backend::{Mask, MatMut, MatRef, Matrix, ONE, PanelMethod, Tiling, ZERO};
 use crate::linalg::blas::hermitian::multiply_workspace;
-use crate::linalg::blas::{scale, trmm};
+use crate::linalg::blas::{scale, set_identity, trmm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::panels::{Panels, in_best_layout};
 use crate::linalg::{
@@ -214,6 +214,15 @@ pub(crate) fn apply_q_in_groups(
     for_each_group(v, t, width, op == Op::NoTrans, |group, rows, v, t| {
         let head = head.as_mut().map(|head| head.view_mut().row_range(group));
         v.reflect_stack(head, c.view_mut().row_range(rows), op, t)
+    })
+}
+
+/// The first columns of the `Q` of [`geqrt`]. Each block leaves the columns of the identity before its own as they are.
+pub(crate) fn form_q(mut q: MatMut, v: Householder, t: MatRef) -> Result<()> {
+    set_identity(q.view_mut())?;
+    for_each_group(v, t, leaf_sizes(&t).panel, true, |group, rows, v, t| {
+        let first = group.start.min(q.cols());
+        v.reflect(q.view_mut().block(rows, first..), Op::NoTrans, t)
     })
 }
 

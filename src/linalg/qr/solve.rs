@@ -1,10 +1,11 @@
 //! Solving with a QR factorization.
 
+use super::factor::form_q;
 use super::headroom::{Depth, Headroom};
 use super::reflector::Householder;
 use super::{apply_q, apply_q_cost, tree};
 use crate::backend::{Mask, MatMut, MatRef, ONE, Triangular, ZERO};
-use crate::linalg::blas::{scale, trsm};
+use crate::linalg::blas::{scale, set_identity, trsm};
 use crate::linalg::condition::reciprocal_conditions;
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::solve::{Condition, Solve, Unitary};
@@ -39,6 +40,13 @@ impl Unitary for QrFactors<'_> {
         match self.elimination {
             Elimination::Flat => apply_q(None, c, op, Householder::forward(self.qr), self.t),
             Elimination::Tree(tile) => tree::apply(c, op, self.qr, self.t, tile),
+        }
+    }
+
+    fn form_q(self, mut q: MatMut) -> Result<()> {
+        match self.elimination {
+            Elimination::Flat => form_q(q, Householder::forward(self.qr), self.t),
+            Elimination::Tree(_) => set_identity(q.view_mut()).and_then(|()| self.apply_q(q, Op::NoTrans)),
         }
     }
 

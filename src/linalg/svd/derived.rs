@@ -25,8 +25,8 @@ fn is_null<'b>([value, largest, cutoff]: [Value<'b>; 3]) -> Var<'b> {
 
 /// Counts the `values` that are above `cutoff` times the largest. A member that has failed has none.
 pub(crate) fn ranks(counts: MatMut, values: MatRef, cutoff: f64) -> Result<()> {
-    reduce_into(counts, Reduction::Sum, with_cutoff(values, cutoff), |args| {
-        Value::from((is_null(args) | args[0].re.is_nan()).eq(0.0)).cast(usize::DTYPE)
+    reduce_into(counts, Reduction::Count, with_cutoff(values, cutoff), |args| {
+        (is_null(args) | args[0].re.is_nan()).eq(0.0).into()
     })
 }
 

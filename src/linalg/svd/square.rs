@@ -1,7 +1,7 @@
 //! The SVD of a square, by way of a bidiagonal matrix. Unless it fits a CPU's cache, it is first reduced to a lower band.
 
 use super::{Found, Triplets};
-use crate::backend::{BANDWIDTH, Bisection, Bulges, Mask, MatMut, MatRef, OneStage, Workspace, ZERO};
+use crate::backend::{BANDWIDTH, Bisection, Bulges, Mask, MatMut, MatRef, Workspace, ZERO};
 use crate::formula::Value;
 use crate::linalg::blas::scale;
 use crate::linalg::eigen::band::{BandFactors, factor_panel};
@@ -16,6 +16,7 @@ use crate::linalg::rayleigh::{EQUAL_ENTRIES, Refinement, has_equal_entries};
 use crate::linalg::separation::Separation;
 use crate::linalg::solve::Unitary;
 use crate::linalg::{pieces, tiling};
+use crate::tuning::algo::LEAST_HALVED_BIDIAGONAL;
 use crate::types::element::HasDType;
 use crate::{Op, Result};
 
@@ -63,7 +64,11 @@ fn in_own_precision(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatM
         if with_vectors { [u.view_mut(), v.view_mut()] } else { own.each_mut().map(Workspace::view_mut) };
 
     let [of_left, of_right] = Separation::of_general(a.view_mut(), is_steep)?;
-    by_reduction(Triplets { values: values.view_mut(), u: left.view_mut(), v: right.view_mut() }, a)?;
+    by_reduction(
+        Triplets { values: values.view_mut(), u: left.view_mut(), v: right.view_mut() },
+        a,
+        sorted.is_some(),
+    )?;
     of_left.undo(left.view_mut())?;
     of_right.undo(right.view_mut())?;
     if let Some(refinement) = refinement {
@@ -73,7 +78,11 @@ fn in_own_precision(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatM
         .map_or(Ok(()), |Sorted { permutations: [rows, cols], .. }| rows.undo(u).and_then(|()| cols.undo(v)))
 }
 
-fn by_reduction(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatMut) -> Result<()> {
+fn by_reduction(
+    Triplets { mut values, mut u, mut v }: Triplets,
+    mut a: MatMut,
+    is_graded: bool,
+) -> Result<()> {
     let (n, backend, with_vectors) = (a.rows(), a.backend(), !u.is_empty());
     let one_stage = backend.one_stage(a.dtype(), n);
     let (reductions, bandwidth) = if one_stage.is_some() { (1, 1) } else { (2, BANDWIDTH) };
@@ -100,11 +109,22 @@ fn by_reduction(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatMut) 
         }
     })?;
     let triplets = Triplets { values: values.view_mut(), u: u.view_mut(), v: v.view_mut() };
-    // The iteration finds all the vectors, where divide and conquer finds only the wanted ones.
-    match one_stage.filter(|_| 4 * triplets.values.rows() > n) {
-        Some(kernels) => stages.run("QR iteration", || by_iteration(triplets, interleaved, kernels))?,
-        None => stages.run("divide and conquer", || {
-            by_halves(triplets, interleaved.reshaped(a.batch_size(), (2 * n, 2)).view())
+    // A backend's own methods find all the vectors, where the tridiagonal form finds only the wanted ones.
+    match backend.bidiagonal_svd().filter(|_| 4 * triplets.values.rows() > n) {
+        Some(kernels) if !is_graded && n >= LEAST_HALVED_BIDIAGONAL => {
+            stages.run("divide and conquer", || {
+                refined(triplets, interleaved, &|values, sides, diagonals| {
+                    kernels.by_halves(values, sides, diagonals)
+                })
+            })?
+        }
+        Some(kernels) if one_stage.is_some() => stages.run("QR iteration", || {
+            refined(triplets, interleaved, &|values, sides, diagonals| {
+                kernels.by_iteration(values, sides, diagonals)
+            })
+        })?,
+        _ => stages.run("divide and conquer", || {
+            as_tridiagonal(triplets, interleaved.reshaped(a.batch_size(), (2 * n, 2)).view())
         })?,
     }
     if !with_vectors {
@@ -151,14 +171,13 @@ fn to_band(mut a: MatMut, mut left_t: MatMut, mut right_t: MatMut) -> Result<()>
     Ok(())
 }
 
-/// The SVD of the bidiagonal matrix in the second half of `interleaved`. Its small values are refined as [`by_halves`] refines them.
-fn by_iteration(
-    Triplets { mut values, u, v }: Triplets,
-    interleaved: Workspace,
-    kernels: &dyn OneStage,
-) -> Result<()> {
+/// One of the methods of [`BidiagonalSvd`](crate::backend::BidiagonalSvd).
+type Method<'a> = &'a dyn Fn(MatMut, [MatMut; 2], MatRef) -> Result<()>;
+
+/// The SVD of the bidiagonal matrix in the second half of `interleaved`, with its small values refined as in [`as_tridiagonal`].
+fn refined(Triplets { mut values, u, v }: Triplets, interleaved: Workspace, solve: Method) -> Result<()> {
     let (n, precision) = (interleaved.cols() / 2, u.dtype().epsilon());
-    kernels.bidiagonal_svd(values.view_mut(), [u, v], interleaved.view().col_range(n..).t())?;
+    solve(values.view_mut(), [u, v], interleaved.view().col_range(n..).t())?;
     let golub_kahan = interleaved.reshaped(values.batch_size(), (2 * n, 2));
     let bounds = divide::bisection_bounds([values.view().row_range(..1); 2], precision)?;
     let bisection = Bisection {
@@ -176,7 +195,7 @@ fn by_iteration(
 ///
 /// Where `σᵢ + σⱼ` is small, those two halves are orthogonal only to `ε / (σᵢ + σⱼ)`. QR mends the later vector of each such
 /// pair, whose value is the smaller. So the product changes only by `ε`, and null vectors are completed on the way.
-fn by_halves(Triplets { values, u, v }: Triplets, golub_kahan: MatRef) -> Result<()> {
+fn as_tridiagonal(Triplets { values, u, v }: Triplets, golub_kahan: MatRef) -> Result<()> {
     let (n, count, real) = (golub_kahan.rows() / 2, values.rows(), u.dtype().part());
     let (mut all, mut vectors) =
         (values.column_major_workspace(2 * n, 1)?, values.workspace_of(real, 2 * n, u.cols())?);

@@ -6,10 +6,10 @@ use faer::linalg::triangular_solve as solve;
 use faer::{Accum, Conj, Par};
 
 use super::combine::combine;
-use super::gemv;
 #[cfg(target_arch = "x86_64")]
 use super::pairwise::PACKED_RUN;
 use super::pairwise::{Product, RUN};
+use super::{gemv, trsv};
 use crate::backend::cpu::runtime::threads::{alone, join, threads};
 #[cfg(target_arch = "x86_64")]
 use crate::backend::cpu::simd::gemm::{repays_packing, try_product, try_solve};
@@ -293,6 +293,10 @@ pub(crate) fn trmm<T: Native>(b: MatMut, alpha: Coefficient, a: Triangular) -> R
     if b.is_conjugated() {
         return trmm::<T>(b.conj(), alpha.conj(), a.conj_if(true));
     }
+    if b.cols() == 1 {
+        trsv::apply::<T>(b, alpha, a, false);
+        return Ok(());
+    }
     let structure = match (a.triangle, a.diag) {
         (Triangle::Upper, UnitDiag::No) => BlockStructure::TriangularUpper,
         (Triangle::Upper, UnitDiag::Yes) => BlockStructure::UnitTriangularUpper,
@@ -323,6 +327,10 @@ pub(crate) fn trsm<T: Native>(b: MatMut, alpha: Coefficient, a: Triangular) -> R
     if b.is_conjugated() {
         return trsm::<T>(b.conj(), alpha.conj(), a.conj_if(true));
     }
+    if b.cols() == 1 {
+        trsv::apply::<T>(b, alpha, a, true);
+        return Ok(());
+    }
     let solve = match (a.triangle, a.diag) {
         (Triangle::Upper, UnitDiag::No) => solve::solve_upper_triangular_in_place_with_conj,
         (Triangle::Upper, UnitDiag::Yes) => solve::solve_unit_upper_triangular_in_place_with_conj,
@@ -345,24 +353,10 @@ pub(crate) fn trsm<T: Native>(b: MatMut, alpha: Coefficient, a: Triangular) -> R
             return Ok(());
         }
         match divides {
-            true => substitute::<T>(strip, a),
+            true => (0..strip.cols())
+                .for_each(|j| trsv::apply::<T>(strip.view_mut().col_range(j..=j), ONE, a, true)),
             false => solve(a.matrix.stored::<T>(), a.matrix.conjugation(), strip.stored::<T>(), Par::Seq),
         }
         Ok(())
     })
-}
-
-fn substitute<T: Native>(b: MatMut, a: Triangular) {
-    let (stored, b) = match a.triangle {
-        Triangle::Lower => (a.matrix.stored::<T>(), b.stored::<T>()),
-        Triangle::Upper => {
-            (a.matrix.stored::<T>().reverse_rows_and_cols(), b.stored::<T>().reverse_rows_mut())
-        }
-    };
-    let entry = |i: usize, j: usize| stored[(i, j)].conj_if(a.matrix.is_conjugated());
-    for mut x in b.col_iter_mut() {
-        for i in 0..a.order() {
-            x[i] = (0..i).fold(x[i], |rest, j| rest - entry(i, j) * x[j]).over(entry(i, i));
-        }
-    }
 }

@@ -104,9 +104,12 @@ fn combine_columns<T: Native>(
         {
             let inner = Side { len: bottom - top, dst: 1, src: src.row_stride() };
             let outer = Side { len: cols, dst: dst.col_stride(), src: 1 };
-            let (dst, src) = (dst.rb_mut().ptr_at_mut(top, 0).cast(), src.ptr_at(top, 0).cast());
+            let (to, from) = (dst.rb_mut().ptr_at_mut(top, 0).cast(), src.ptr_at(top, 0).cast());
             // SAFETY: the tile is these rows of both matrices, and its sides and strides have just been checked.
-            unsafe { transpose_tile(Tile { dst, src, inner, outer }, |entry: T| entry.conj_if(conj)) };
+            unsafe { transpose_tile::<T>(Tile { dst: to, src: from, inner, outer }) };
+            if conj {
+                zip!(dst.rb_mut().get_mut(top..bottom, ..)).for_each(|unzip!(d)| *d = d.conj_if(true));
+            }
             continue;
         }
         for j in 0..cols {

@@ -1,11 +1,13 @@
 //! Copies of strided arrays.
 
-use std::array::from_fn;
 use std::ptr;
 
 use super::convert::{STREAMING_BYTES, stream};
 use super::tiles::{TILE_LEN, Threads, Tile, reduce_tiles};
-use crate::backend::cpu::runtime::memory::prefetch;
+use crate::backend::cpu::runtime::memory::{CACHE_LINE, prefetch};
+use crate::backend::cpu::runtime::vectors::vectorized;
+#[cfg(target_arch = "x86_64")]
+use crate::backend::cpu::simd::turn;
 use crate::backend::{View, ViewMut};
 
 /// # Safety
@@ -55,7 +57,7 @@ unsafe fn copy_tile<W: Copy>(tile: Tile) {
     let Tile { inner, outer, .. } = tile;
     if (inner.dst, outer.src) == (1, 1) && inner.src != 1 && inner.len.min(outer.len) >= SIDE {
         // SAFETY: the caller's promise.
-        return unsafe { transpose_tile::<W>(tile, |word| word) };
+        return unsafe { transpose_tile::<W>(tile) };
     }
     // SAFETY: every address is one of the tile's, and source and destination do not overlap.
     tile.for_each_run(|dst: *mut W, src: *const W| unsafe {
@@ -75,27 +77,68 @@ unsafe fn copy_tile<W: Copy>(tile: Tile) {
 /// The side of a square that is read whole and then written whole.
 pub(super) const SIDE: usize = 8;
 
-/// A transposing copy that applies `map`, by squares. At a power-of-two stride a tile's cache lines evict each other, so each is
+/// A transposing copy, by squares. At a power-of-two stride a tile's cache lines evict each other, so each is
 /// used at once. The last square along a side overlaps the one before, unless the side is a multiple of [`SIDE`].
 ///
 /// # Safety
 /// See [`TileKernel`]. No side is shorter than a square's. `dst` runs along the inner one, and `src` along the outer.
-pub(super) unsafe fn transpose_tile<W: Copy>(Tile { dst, src, inner, outer }: Tile, map: impl Fn(W) -> W) {
-    let (dst, src, next_tile) = (dst.cast::<W>(), src.cast::<W>(), inner.len as isize);
+pub(super) unsafe fn transpose_tile<W: Copy>(Tile { dst, src, inner, outer }: Tile) {
+    let (dst, src, next_across) = (dst.cast::<W>(), src.cast::<W>(), inner.len as isize);
+    // The next tile lies beside this one, unless the rows of `dst` are short.
+    let is_narrow = outer.dst.unsigned_abs() <= 4 * inner.len;
+    let next_down = if is_narrow { outer.len as isize } else { next_across * inner.src };
     let corners = |len: usize| (0..len).step_by(SIDE).map(move |first| first.min(len - SIDE) as isize);
-    for j in corners(outer.len) {
-        for i in corners(inner.len) {
-            let from = |line: usize| src.wrapping_offset((i + line as isize) * inner.src + j);
-            let to = |line: usize| dst.wrapping_offset((j + line as isize) * outer.dst + i);
-            // SAFETY: each run lies within the tile.
-            let square: [[W; SIDE]; SIDE] = from_fn(|line| unsafe { from(line).cast::<[W; SIDE]>().read() });
-            for line in 0..SIDE {
-                // The runs are too short for the processor to see a stream in them.
-                prefetch(from(line).wrapping_offset(next_tile * inner.src));
-                prefetch(to(line).wrapping_offset(next_tile));
-                // SAFETY: the run lies within the tile.
-                unsafe { to(line).cast::<[W; SIDE]>().write(square.map(|run| map(run[line]))) };
+    vectorized(
+        #[inline(always)]
+        move || {
+            for j in corners(outer.len) {
+                for i in corners(inner.len) {
+                    let (to, from) =
+                        (dst.wrapping_offset(j * outer.dst + i), src.wrapping_offset(i * inner.src + j));
+                    // The runs are too short for the processor to see a stream in them.
+                    let starts_line =
+                        |index: isize| (index as usize * size_of::<W>()).is_multiple_of(CACHE_LINE);
+                    if starts_line(j) {
+                        (0..SIDE as isize)
+                            .for_each(|line| prefetch(from.wrapping_offset(line * inner.src + next_down)));
+                    }
+                    if starts_line(i) {
+                        (0..SIDE as isize)
+                            .for_each(|line| prefetch(to.wrapping_offset(line * outer.dst + next_across)));
+                    }
+                    // SAFETY: the square lies within the tile.
+                    unsafe { transpose_square((to, outer.dst), (from, inner.src)) };
+                }
             }
+        },
+    );
+}
+
+/// # Safety
+/// Each argument is the first address of a square and the stride of its lines. The first may be written, and the second read.
+#[inline(always)]
+unsafe fn transpose_square<W: Copy>(
+    (to, to_stride): (*mut W, isize),
+    (from, from_stride): (*const W, isize),
+) {
+    let at = |i: usize, j: usize| {
+        (
+            to.wrapping_offset(j as isize * to_stride).wrapping_add(i),
+            from.wrapping_offset(i as isize * from_stride).wrapping_add(j),
+        )
+    };
+    #[cfg(target_arch = "x86_64")]
+    if matches!(size_of::<W>(), 4 | 8) && is_x86_feature_detected!("avx") {
+        for (i, j) in [(0, 0), (turn::SIDE, 0), (0, turn::SIDE), (turn::SIDE, turn::SIDE)] {
+            // SAFETY: that is a quarter of each square, and the processor has the feature.
+            unsafe { turn::turn((at(i, j).0, to_stride), (at(i, j).1, from_stride)) };
+        }
+        return;
+    }
+    for j in 0..SIDE {
+        for i in 0..SIDE {
+            // SAFETY: the caller's promise.
+            unsafe { *at(i, j).0 = *at(i, j).1 };
         }
     }
 }

@@ -17,3 +17,4 @@ pub(crate) mod rounding;
 pub(crate) mod tiles;
 pub(crate) mod tiny;
 pub(crate) mod transpose;
+pub(super) mod trsv;

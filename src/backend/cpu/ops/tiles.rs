@@ -43,6 +43,26 @@ pub(crate) struct Tile {
 }
 
 impl Tile {
+    /// The one tile that covers a small pair of views, if they have at most two axes. Their nest would cost more than the pass.
+    #[inline]
+    fn covering(dst: &ViewMut, src: &View) -> Option<Self> {
+        assert!(dst.shape().iter().eq(src.shape()));
+        let (mut sides, mut count) = ([Side { len: 1, dst: 1, src: 1 }; 2], 0);
+        for ((len, dst), &src) in dst.layout().axes().zip(src.strides()).filter(|((len, _), _)| *len != 1) {
+            *sides.get_mut(count).filter(|_| dst > 0)? = Side { len, dst, src };
+            count += 1;
+        }
+        let [inner, outer] =
+            if count == 2 && sides[1].dst < sides[0].dst { [sides[1], sides[0]] } else { sides };
+        let (len, is_one_run) = (
+            inner.len * outer.len,
+            [outer.dst, outer.src] == [inner.dst, inner.src].map(|stride| stride * inner.len as isize),
+        );
+        let [inner, outer] =
+            if is_one_run { [Side { len, ..inner }, Side { len: 1, ..outer }] } else { [inner, outer] };
+        (1..=TILE_LEN).contains(&len).then_some(Self { dst: dst.start(), src: src.start(), inner, outer })
+    }
+
     /// Calls `visit` with the first two addresses of each run along the inner axis.
     #[inline(always)]
     pub fn for_each_run<D, S>(self, mut visit: impl FnMut(*mut D, *const S)) {
@@ -64,6 +84,9 @@ pub(crate) fn reduce_tiles<R: Default + Send>(
     merge: impl Fn(R, R) -> R + Sync + Send,
 ) -> R {
     assert!(dst.backend().is_host_memory() && src.backend().is_host_memory());
+    if let Some(whole) = Tile::covering(dst, src) {
+        return visit(whole);
+    }
     let Some(mut nest) = Nest::of_pair(dst, src) else { return R::default() };
     let (crossing, sizes) = (nest.crossing, [dst.dtype(), src.dtype()].map(|dtype| dtype.size()));
     match crossing {

@@ -2,3 +2,4 @@
 
 pub(crate) mod convert;
 pub(crate) mod gemm;
+pub(super) mod turn;

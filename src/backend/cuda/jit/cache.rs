@@ -127,6 +127,7 @@ mod tests {
             kernels: &*KERNELS,
             target: Target::Cubin(90),
             contracts: true,
+            optimizes: true,
         }
     }
 

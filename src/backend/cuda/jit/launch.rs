@@ -161,7 +161,14 @@ impl Jit {
             || {
                 let source = ("generated.cu", &*kernel.text.to_string());
                 let (headers, kernels) = (kernel.headers, &[kernel.function.into()]);
-                let request = Request { source, headers, kernels, target: self.target, contracts: false };
+                let request = Request {
+                    source,
+                    headers,
+                    kernels,
+                    target: self.target,
+                    contracts: false,
+                    optimizes: true,
+                };
                 let function = self.load(&context.card, &request)?;
                 Ok(*lock(&self.generated).entry(kernel.digest).or_insert(function))
             },
@@ -210,8 +217,14 @@ impl Jit {
             return Ok(function);
         }
         let (kernels, target) = (&[name.to_string()], self.target);
-        let request =
-            Request { source: source.file, headers: source.headers, kernels, target, contracts: true };
+        let request = Request {
+            source: source.file,
+            headers: source.headers,
+            kernels,
+            target,
+            contracts: true,
+            optimizes: true,
+        };
         let function = self.load(card, &request)?;
         Ok(*lock(&self.functions).entry(name.clone()).or_insert(function))
     }

@@ -71,20 +71,24 @@ pub(crate) struct Request<'a> {
     pub target: Target,
     /// Whether a product and a sum may become one fused multiply-add.
     pub contracts: bool,
+    /// False for a compile that only looks for errors, which takes a quarter of the time.
+    pub optimizes: bool,
 }
 
 impl Request<'_> {
-    pub fn options(&self) -> [String; 4] {
+    pub fn options(&self) -> Vec<String> {
         let architecture = match self.target {
             Target::Cubin(architecture) => format!("--gpu-architecture=sm_{architecture}"),
             Target::Ptx(architecture) => format!("--gpu-architecture=compute_{architecture}"),
         };
-        [
+        let mut options = vec![
             architecture,
             format!("--fmad={}", self.contracts),
             "--std=c++17".into(),
             "--device-as-default-execution-space".into(),
-        ]
+        ];
+        options.extend((!self.optimizes).then(|| "--device-debug".into()));
+        options
     }
 }
 

@@ -136,7 +136,7 @@ impl Catalogue {
     }
 
     /// Compiles at most about `sample` instances from each source, always with its last and largest.
-    fn compile(&self, target: Target, sample: usize) {
+    fn compile(&self, target: Target, sample: usize, optimizes: bool) {
         let nvrtc = Nvrtc::any();
         self.0.par_iter().for_each(|(file, (source, instances))| {
             let chosen = instances.iter().rev().step_by(instances.len().div_ceil(sample)).cloned();
@@ -149,6 +149,7 @@ impl Catalogue {
                 kernels: &kernels,
                 target,
                 contracts: true,
+                optimizes,
             };
             let compiled = nvrtc.compile(&request).unwrap_or_else(|error| panic!("{error}"));
             assert_eq!(compiled.image.starts_with(b"\x7fELF"), matches!(target, Target::Cubin(_)));
@@ -161,11 +162,12 @@ impl Catalogue {
 #[ignore = "needs NVRTC 13, though no GPU"]
 fn every_kernel_compiles() {
     let catalogue = Catalogue::full();
-    catalogue.compile(Target::Cubin(90), usize::MAX);
+    catalogue.compile(Target::Cubin(90), usize::MAX, false);
+    catalogue.compile(Target::Cubin(90), 1, true);
     fused::tests::compile(Target::Cubin(90));
     for architecture in [75, 86, 120] {
         fused::tests::compile(Target::Cubin(architecture));
-        catalogue.compile(Target::Cubin(architecture), 7);
+        catalogue.compile(Target::Cubin(architecture), 7, false);
     }
 }
 
@@ -174,7 +176,7 @@ fn every_kernel_compiles() {
 fn kernels_compile_with_cuda_12() {
     assert_eq!(Nvrtc::any().library.version.0, 12);
     for target in [Target::Cubin(70), Target::Cubin(90), Target::Ptx(90)] {
-        Catalogue::full().compile(target, 3);
+        Catalogue::full().compile(target, 3, false);
         fused::tests::compile(target);
     }
 }

@@ -7,10 +7,9 @@ use std::ops::Range;
 
 use num_traits::{AsPrimitive, Float};
 
-use super::packs::prevent_loop_vectorization;
 use super::vectors::least_safe_squares;
 use crate::backend::cpu::runtime::threads::join;
-use crate::backend::cpu::runtime::vectors::vectorized;
+use crate::backend::cpu::runtime::vectors::{prevent_loop_vectorization, vectorized};
 use crate::backend::cpu::typed::{Native, as_slice, real};
 use crate::backend::{MatMut, MatRef};
 use crate::tuning::cpu::{ROTATED_TASK_ROWS, SAVED_ROTATIONS};
@@ -43,31 +42,39 @@ fn in_strips<T: Native, R: Float + Into<f64> + Send + Sync + 'static, const ROWS
 {
     let (n, mut values) = (diagonals.rows(), values.stored::<f64>());
     let [mut d, mut e] = [0, 1].map(|k| Vec::from_iter(diagonals.stored::<f64>().col(k).iter().copied()));
-    let mut products =
-        sides.each_ref().map(|side| Product::<R, ROWS>::identity(if side.is_empty() { 0 } else { n }));
-    // The iteration takes the transpose, which is upper bidiagonal. So its rotations from the right make the left vectors.
-    let has_converged = diagonalize(&mut d, &mut e, &mut |block, is_upward, rotations| {
-        for (side, product) in products.iter_mut().enumerate() {
-            product.multiply(
-                block.clone(),
-                is_upward,
-                rotations.iter().map(|pair| pair[side ^ usize::from(is_upward)]),
-            );
-        }
-    });
+    // The iteration takes the transpose, which is upper bidiagonal. So its right vectors are the left ones.
+    let (has_converged, products) =
+        iterate::<R, ROWS>(&mut d, &mut e, sides.each_ref().map(|side| !side.is_empty()));
     let mut order = Vec::from_iter(0..n);
     order.sort_by(|&i, &j| d[j].abs().total_cmp(&d[i].abs()));
     (0..values.nrows())
         .for_each(|k| values[(k, 0)] = if has_converged { -d[order[k]].abs() } else { f64::NAN });
-    for (is_left, (side, mut product)) in zip([true, false], zip(sides, products)) {
-        product.catch_up();
+    for (is_left, (side, product)) in zip([true, false], zip(sides, products)) {
         for (column, &j) in zip(side.stored::<T>().col_iter_mut(), &order) {
-            let sign = if is_left { d[j].signum() } else { 1.0 };
-            for (rows, strip) in zip(as_slice(column).chunks_mut(ROWS), product.strips.chunks(n)) {
-                zip(rows, strip[j].0).for_each(|(entry, own)| *entry = real(sign * own.into()));
-            }
+            product.write_column(as_slice(column), j, if is_left { d[j].signum() } else { 1.0 });
         }
     }
+}
+
+/// Leaves the singular values of an upper bidiagonal matrix in `d`, in any order and with any signs. It returns whether they
+/// have converged, and the right and the left vectors if they are `wanted`.
+pub(super) fn iterate<R: Float + Send + Sync + 'static, const ROWS: usize>(
+    d: &mut [f64],
+    e: &mut [f64],
+    wanted: [bool; 2],
+) -> (bool, [Product<R, ROWS>; 2])
+where
+    f64: AsPrimitive<R>,
+{
+    let mut products = wanted.map(|is_wanted| Product::identity(if is_wanted { d.len() } else { 0 }));
+    let has_converged = diagonalize(d, e, &mut |block, is_upward, rotations| {
+        for (side, product) in products.iter_mut().enumerate() {
+            let own = rotations.iter().map(|pair| pair[side ^ usize::from(is_upward)]);
+            product.multiply(block.clone(), is_upward, own);
+        }
+    });
+    products.iter_mut().for_each(Product::catch_up);
+    (has_converged, products)
 }
 
 /// The callback for each sweep. It is given the sweep's block, whether it ran from the bottom up, and its rotations from the right and from the left.
@@ -187,7 +194,7 @@ fn sweep_without_shift(d: &mut [f64], e: &mut [f64], rotations: &mut [[Givens; 2
 struct Rows<R, const ROWS: usize>([R; ROWS]);
 
 /// A product of rotations, of which the latest have not been applied yet.
-struct Product<R, const ROWS: usize> {
+pub(super) struct Product<R, const ROWS: usize> {
     order: usize,
     /// All the columns of the first strip, then those of the second, and so on.
     strips: Vec<Rows<R, ROWS>>,
@@ -204,6 +211,16 @@ where
         let mut strips = vec![Rows([R::zero(); ROWS]); order.div_ceil(ROWS) * order];
         (0..order).for_each(|i| strips[i / ROWS * order + i].0[i % ROWS] = R::one());
         Self { order, strips, sweeps: Vec::new(), rotations: Vec::new() }
+    }
+
+    /// Writes the first entries of column `j`, times a `sign`.
+    pub fn write_column<T: Native>(&self, column: &mut [T], j: usize, sign: f64)
+    where
+        R: Into<f64>,
+    {
+        for (rows, strip) in zip(column.chunks_mut(ROWS), self.strips.chunks(self.order)) {
+            zip(rows, strip[j].0).for_each(|(entry, own)| *entry = real(sign * own.into()));
+        }
     }
 
     fn multiply(

@@ -3,23 +3,31 @@
 //! Rotations from the right make the columns of `A V` orthogonal, and their lengths are then the singular values. `U` is
 //! the `Q` of those columns, the longest first. Dividing them by their lengths would leave it incomplete where the rank is short.
 
+use std::iter::zip;
+
+use num_complex::Complex64;
+
 use super::rotation::{PATIENCE, Rotation};
-use super::vectors::{axpy, dot, make_reflector, max_part, scaled_dot, scaled_squares};
-use crate::backend::cpu::runtime::vectors::vectorized;
+use super::vectors::{axpy, dot, least_safe_squares, make_reflector, max_part, scaled_dot, scaled_squares};
+use crate::backend::cpu::runtime::vectors::{prevent_loop_vectorization, vectorized};
 use crate::backend::cpu::typed::{Native, real};
 use crate::backend::{BANDWIDTH, MatMut};
+
+/// Columns are padded with zeros to a multiple of this, so that no loop over one has a remainder.
+const PADDING: usize = 4;
 
 pub(crate) fn svd<T: Native>(mut values: MatMut, mut a: MatMut, mut right: Option<MatMut>) {
     assert!(!a.is_conjugated() && right.iter().all(|right| !right.is_conjugated()));
     // Each column of `A V` has that of `V` under it.
-    let (n, height) = (a.rows(), a.rows() << usize::from(right.is_some()));
+    let (n, len) = (a.rows(), a.rows().next_multiple_of(PADDING));
+    let height = len << usize::from(right.is_some());
     let mut columns = vec![T::default(); n * height];
     for member in (0..a.batch_size()).map(|member| member..member + 1) {
         let mut matrix = a.view_mut().members(member.clone()).stored::<T>();
         let (mut has_converged, Lines { order, least, peak }) = (false, Lines::of(matrix.as_ref()));
         for (column, &j) in columns.chunks_mut(height).zip(&order) {
             (0..height)
-                .for_each(|i| column[i] = if i < n { matrix[(i, j)] } else { real(f64::from(i == n + j)) });
+                .for_each(|i| column[i] = if i < n { matrix[(i, j)] } else { real(f64::from(i == len + j)) });
         }
         vectorized(
             #[inline(always)]
@@ -27,7 +35,7 @@ pub(crate) fn svd<T: Native>(mut values: MatMut, mut a: MatMut, mut right: Optio
                 for sweep in 0..2 * PATIENCE {
                     has_converged = !rotate_all(
                         &mut columns,
-                        n,
+                        [len, height],
                         if sweep < PATIENCE { least * T::DTYPE.epsilon() } else { peak },
                     );
                     if has_converged {
@@ -49,7 +57,7 @@ pub(crate) fn svd<T: Native>(mut values: MatMut, mut a: MatMut, mut right: Optio
         let mut right = right.view_mut().members(member).stored::<T>();
         orthonormalize(&mut sorted);
         for (j, (_, column)) in sorted.iter().enumerate() {
-            (0..n).for_each(|i| (matrix[(i, j)], right[(i, j)]) = (column[i], column[n + i]));
+            (0..n).for_each(|i| (matrix[(i, j)], right[(i, j)]) = (column[i], column[len + i]));
         }
     }
 }
@@ -80,34 +88,85 @@ impl Lines {
 }
 
 /// One sweep over all pairs. Says whether any was not orthogonal already. A column that is shorter than the `floor` need only
-/// be orthogonal to a roundoff of that.
+/// be orthogonal to a roundoff of that. Each column has this `height`, and that of `A V` is its first `len` entries.
+///
+/// The pairs `(p, q)` with one sum `p + q` share no column. Taking them together gives the results of the cyclic order, and
+/// overlaps their long chains of roots and quotients.
 #[inline(always)]
-fn rotate_all<T: Native>(columns: &mut [T], n: usize, floor: f64) -> bool {
-    let (height, tolerance, mut has_rotated) =
-        (columns.len() / n, (n as f64).sqrt() * T::DTYPE.epsilon(), false);
-    for q in 1..n {
-        let (earlier, later) = columns.split_at_mut(q * height);
-        let ys = &mut later[..height];
-        for xs in earlier.chunks_mut(height) {
-            let (x, y) = (&xs[..n], &ys[..n]);
-            let ((of_x, x_scale), (of_y, y_scale)) = (scaled_squares(x), scaled_squares(y));
-            let product = match x_scale == 1.0 && y_scale == 1.0 {
-                true => dot(x, y).to_complex64(),
-                false => scaled_dot((x, x_scale), (y, y_scale)),
+fn rotate_all<T: Native>(columns: &mut [T], [len, height]: [usize; 2], floor: f64) -> bool {
+    let n = columns.len() / height;
+    let (tolerance, mut has_rotated) = ((n as f64).sqrt() * T::DTYPE.epsilon(), false);
+    let (mut angles, mut pairs) = ([(0.0, Complex64::ZERO, 0.0); BANDWIDTH / 2], [0; BANDWIDTH / 2]);
+    let mut rotations = [Rotation::default(); BANDWIDTH / 2];
+    for sum in 1..(2 * n).saturating_sub(2) {
+        let mut count = 0;
+        for q in sum / 2 + 1..n.min(sum + 1) {
+            let (x, y) = (&columns[(sum - q) * height..][..len], &columns[q * height..][..len]);
+            let (squares, product) = gram(x, y);
+            let (angle @ (.., size), shorter) = match squares[0].min(squares[1]) >= least_safe_squares::<T>()
+            {
+                true => in_units_of_lengths(squares.map(|squares| (squares, 1.0)), product),
+                false => {
+                    let [of_x, of_y] = [x, y].map(scaled_squares);
+                    in_units_of_lengths([of_x, of_y], scaled_dot((x, of_x.1), (y, of_y.1)))
+                }
             };
-            // In units of the product of the lengths, the Gram matrix has their two ratios on its diagonal.
-            let (x_length, y_length) = (of_x.sqrt(), of_y.sqrt());
-            let (unit, shorter) =
-                ((x_length * y_length).recip(), (x_length / x_scale).min(y_length / y_scale));
-            let size = (product * unit).norm_sqr().sqrt();
-            if shorter > 0.0 && size > tolerance * (floor / shorter).max(1.0) {
-                let gap = of_y * unit * (x_scale / y_scale) - of_x * unit * (y_scale / x_scale);
-                Rotation::new(gap, product * unit, size).apply(xs, ys);
-                has_rotated = true;
+            (angles[count], pairs[count]) = (angle, q);
+            count +=
+                usize::from((shorter > 0.0) & (size > tolerance) & (size > tolerance * (floor / shorter)));
+        }
+        for (rotation, &(gap, product, size)) in zip(&mut rotations, &angles[..count]) {
+            *rotation = Rotation::new(gap, product, size);
+        }
+        for (rotation, &q) in zip(&rotations, &pairs[..count]) {
+            let (earlier, later) = columns.split_at_mut(q * height);
+            let (xs, ys) = (
+                earlier[(sum - q) * height..][..height].as_chunks_mut::<PADDING>().0,
+                later.as_chunks_mut::<PADDING>().0,
+            );
+            for (x, y) in zip(xs, ys) {
+                prevent_loop_vectorization();
+                let (mut new_x, mut new_y) = (*x, *y);
+                rotation.apply(&mut new_x, &mut new_y);
+                (*x, *y) = (new_x, new_y);
             }
         }
+        has_rotated |= count > 0;
     }
     has_rotated
+}
+
+/// `‖x‖²` and `‖y‖²`, and `xᴴ y`, for padded columns.
+#[inline(always)]
+fn gram<T: Native>(x: &[T], y: &[T]) -> ([f64; 2], Complex64) {
+    let mut sums = [[T::default(); PADDING]; 3];
+    for (x, y) in zip(x.as_chunks::<PADDING>().0, y.as_chunks::<PADDING>().0) {
+        prevent_loop_vectorization();
+        for lane in 0..PADDING {
+            sums[0][lane] += x[lane].squared_parts();
+            sums[1][lane] += y[lane].squared_parts();
+            sums[2][lane] += x[lane].conj_if(true) * y[lane];
+        }
+    }
+    let [of_x, of_y, product] = std::hint::black_box(sums);
+    let total = |[a, b, c, d]: [T; PADDING]| ((a + c) + (b + d)).to_complex64();
+    let squares =
+        |lanes| if T::DTYPE.is_complex() { total(lanes).re + total(lanes).im } else { total(lanes).re };
+    ([squares(of_x), squares(of_y)], total(product))
+}
+
+/// The arguments of a [`Rotation`], and the length of the shorter column. Each column is given by its sum of squares at some scale.
+#[inline(always)]
+fn in_units_of_lengths(
+    [(of_x, x_scale), (of_y, y_scale)]: [(f64, f64); 2],
+    product: Complex64,
+) -> ((f64, Complex64, f64), f64) {
+    // In units of the product of the lengths, the Gram matrix has their two ratios on its diagonal.
+    let (x_length, y_length) = (of_x.sqrt(), of_y.sqrt());
+    let (unit, shorter) = ((x_length * y_length).recip(), (x_length / x_scale).min(y_length / y_scale));
+    let (gap, product) =
+        (of_y * unit * (x_scale / y_scale) - of_x * unit * (y_scale / x_scale), product * unit);
+    ((gap, product, if product.im == 0.0 { product.re.abs() } else { product.norm_sqr().sqrt() }), shorter)
 }
 
 /// Overwrites the square at the top of the `columns` with its `Q`, for an `R` whose diagonal is not negative.

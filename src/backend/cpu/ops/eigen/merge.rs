@@ -9,13 +9,11 @@
 //! 3. Gu and Eisenstat's `z`, for which those roots are exact, makes the vectors orthogonal however close the roots are.
 
 use std::iter::zip;
-use std::ops::Range;
 
-use super::secular::{Root, product_of_ratios, root};
-use super::vectors::dot;
+use super::secular::{self, Root};
+use super::vectors::long_dot as dot;
 use crate::backend::Merge;
-use crate::backend::cpu::ops::pairwise::DOT_RUN;
-use crate::backend::cpu::runtime::threads::{join, map_reduce};
+use crate::backend::cpu::runtime::threads::join;
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::{Native, real};
 use crate::tuning::cpu::SECULAR_TASK_TERMS;
@@ -108,20 +106,6 @@ impl Deflation {
     }
 }
 
-/// `value` of each index below `count`, which takes about as many terms.
-fn in_parallel<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    let concatenate = |mut first: Vec<T>, second: Vec<T>| {
-        first.extend(second);
-        first
-    };
-    map_reduce(
-        0..count,
-        SECULAR_TASK_TERMS / count.max(1),
-        |part: Range<usize>| Vec::from_iter(part.map(&value)),
-        concatenate,
-    )
-}
-
 /// A pair whose eigenvalues are known.
 struct Solved<'a> {
     rows: Vec<Row>,
@@ -170,16 +154,6 @@ impl Solved<'_> {
                     u[row] = own;
                 }
             }
-            let dot = |x: &[f64], y: &[f64]| -> f64 {
-                zip(x.chunks(DOT_RUN), y.chunks(DOT_RUN))
-                    .map(|(x, y)| {
-                        vectorized(
-                            #[inline(always)]
-                            || dot(x, y),
-                        )
-                    })
-                    .sum()
-            };
             let (scale, (upper, lower)) = (dot(&u, &u).sqrt().recip(), u.split_at(self.ends[0].len()));
             [merged[(j, 0)], merged[(j, 1)], merged[(j, 2)]] =
                 [column.value(), scale * dot(self.ends[0], upper), scale * dot(self.ends[1], lower)];
@@ -230,26 +204,8 @@ pub(crate) fn merge<T: Native>(Merge { half, tears, known, merged, vectors, firs
         .chain(first_row[left..].iter().map(|entry| entry * lower));
     let Deflation { rows, poles, lengths, deflated: mut columns } = Deflation::new(d, z, rho);
 
-    let roots = in_parallel(poles.len(), |j| {
-        vectorized(
-            #[inline(always)]
-            || root(&poles, &lengths, rho, j),
-        )
-    });
-    let (origins, offsets): (Vec<f64>, Vec<f64>) =
-        roots.iter().map(|root| (root.origin, root.offset)).unzip();
-    // Each root is paired with a pole beside it, so no factor is above one.
-    let weights = in_parallel(poles.len(), |j| {
-        let product = |first: usize, others: &[f64]| {
-            vectorized(
-                #[inline(always)]
-                || product_of_ratios(poles[j], [&origins[first..], &offsets[first..], others]),
-            )
-        };
-        let square =
-            product(0, &poles[..j]) * product(j, &poles[j + 1..]) * -roots[roots.len() - 1].gap(poles[j]);
-        square.sqrt() / lengths[j]
-    });
+    let (roots, exact_lengths) = secular::solve(&poles, &lengths, rho);
+    let weights = Vec::from_iter(zip(exact_lengths, lengths).map(|(exact, given)| exact / given));
     columns.extend(roots.into_iter().map(Column::Root));
     columns.sort_by(|a, b| a.value().total_cmp(&b.value()));
     let of_row =

@@ -1,6 +1,7 @@
 //! The kernels of the Hermitian eigensolver and the SVD.
 
 pub(crate) mod bidiagonal;
+pub(crate) mod bidiagonal_halves;
 pub(crate) mod bisection;
 pub(crate) mod chase;
 pub(crate) mod diamonds;
@@ -11,4 +12,5 @@ mod packs;
 mod rotation;
 mod secular;
 pub(crate) mod small;
+pub(crate) mod tridiagonal;
 mod vectors;

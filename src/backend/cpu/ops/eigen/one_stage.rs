@@ -5,10 +5,10 @@
 
 use std::iter::zip;
 
-use super::packs::{LANES, Packed, entry, lanewise, pack, prevent_loop_vectorization, sum};
+use super::packs::{LANES, Packed, entry, lanewise, pack, sum};
 use super::vectors::{make_reflector, make_two_sided};
 use crate::backend::MatMut;
-use crate::backend::cpu::runtime::vectors::vectorized;
+use crate::backend::cpu::runtime::vectors::{prevent_loop_vectorization, vectorized};
 use crate::backend::cpu::typed::as_slice;
 
 /// The reduction of Hermitian matrices of one order, which keeps its workspace from one to the next.

@@ -59,13 +59,6 @@ macro_rules! packed {
 }
 packed!(f32, f64);
 
-/// Marks a step of a loop whose body is already as wide as a vector. The compiler would otherwise vectorize across the steps,
-/// and spend its time on shuffles.
-#[inline(always)]
-pub(super) fn prevent_loop_vectorization() {
-    std::hint::black_box(());
-}
-
 /// The pack whose entry in each lane is `entry` of that lane of the `packs`.
 #[inline(always)]
 pub(super) fn lanewise<T: Packed, const N: usize>(

@@ -11,7 +11,7 @@ use crate::backend::cpu::typed::{Native, real};
 pub(super) const PATIENCE: usize = 20;
 
 /// The rotation by the smaller angle that makes `[a b; b̄ c]` diagonal.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Rotation<T> {
     pub tangent: f64,
     /// 1 − cos θ. The cosine of a small angle rounds to one, so that each such rotation would lengthen its columns.
@@ -23,12 +23,12 @@ impl<T: Native> Rotation<T> {
     /// Makes the rotation from `gap = c − a`, `b` and `size = |b|`, which is not zero. The three may be in any common unit.
     #[inline(always)]
     pub fn new(gap: f64, b: Complex64, size: f64) -> Self {
-        let tangent = if gap.abs() * 1e-9 > size {
-            size / gap
-        } else {
-            let cotangent = gap / (2.0 * size);
-            (cotangent + (cotangent * cotangent + 1.0).sqrt().copysign(cotangent)).recip()
-        };
+        // The square of the gap could overflow where it is far the larger, and there the root is the gap itself.
+        let cotangent = gap / (2.0 * size);
+        let is_slight = gap.abs() * 1e-9 > size;
+        let root = cotangent + (cotangent * cotangent + 1.0).sqrt().copysign(cotangent);
+        let (above, below) = std::hint::select_unpredictable(is_slight, (size, gap), (1.0, root));
+        let tangent = above / below;
         let cosine = (1.0 + tangent * tangent).sqrt().recip();
         let sine = cosine * tangent;
         Self {

@@ -1,8 +1,12 @@
 //! The roots of `1/ρ + Σ zᵢ² / (dᵢ − λ)`, where the poles `dᵢ` ascend. There is one above each pole.
 
 use std::iter::zip;
+use std::ops::Range;
 
-use super::packs::{LANES, Plane, lanewise, prevent_loop_vectorization, sum};
+use super::packs::{LANES, Plane, lanewise, sum};
+use crate::backend::cpu::runtime::threads::map_reduce;
+use crate::backend::cpu::runtime::vectors::{prevent_loop_vectorization, vectorized};
+use crate::tuning::cpu::SECULAR_TASK_TERMS;
 
 /// After this many rounds every other one bisects the bits of the bracket, so 128 more must end the search.
 const TRUSTED_ROUNDS: usize = 16;
@@ -24,6 +28,39 @@ impl Root {
     pub fn gap(self, pole: f64) -> f64 {
         (pole - self.origin) - self.offset
     }
+}
+
+/// The roots, and the moduli of Gu and Eisenstat's `√ρ z`, for which those roots are exact. `‖z‖² ≤ 2`.
+pub(super) fn solve(poles: &[f64], z: &[f64], rho: f64) -> (Vec<Root>, Vec<f64>) {
+    let roots = in_parallel(poles.len(), |j| {
+        vectorized(
+            #[inline(always)]
+            || root(poles, z, rho, j),
+        )
+    });
+    let (origins, offsets): (Vec<f64>, Vec<f64>) =
+        roots.iter().map(|root| (root.origin, root.offset)).unzip();
+    // Each root is paired with a pole beside it, so no factor is above one.
+    let moduli = in_parallel(poles.len(), |j| {
+        let product = |first: usize, others: &[f64]| {
+            vectorized(
+                #[inline(always)]
+                || product_of_ratios(poles[j], [&origins[first..], &offsets[first..], others]),
+            )
+        };
+        (product(0, &poles[..j]) * product(j, &poles[j + 1..]) * -roots[roots.len() - 1].gap(poles[j])).sqrt()
+    });
+    (roots, moduli)
+}
+
+/// `value` of each index below `count`, which takes about as many terms.
+fn in_parallel<T: Send>(count: usize, value: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let concatenate = |mut first: Vec<T>, second: Vec<T>| {
+        first.extend(second);
+        first
+    };
+    let part = |part: Range<usize>| Vec::from_iter(part.map(&value));
+    map_reduce(0..count, SECULAR_TASK_TERMS / count.max(1), part, concatenate)
 }
 
 /// The sum of the terms of these poles, and its slope.
@@ -61,7 +98,7 @@ fn terms(poles: &[f64], z: &[f64], at: Root) -> (f64, f64) {
 /// Each round fits the terms on either side with one pole each, which is Li's middle way, and takes the root of that.
 /// It works with the distance `x` from the nearer pole, on whose `side` the root lies.
 #[inline(always)]
-pub(super) fn root(poles: &[f64], z: &[f64], rho: f64, j: usize) -> Root {
+fn root(poles: &[f64], z: &[f64], rho: f64, j: usize) -> Root {
     let next_pole = poles.get(j + 1).copied();
     let span = next_pole.map_or(4.5 * rho, |next| next - poles[j]);
     let (mut origin, mut side, mut x) = (poles[j], 1.0, span / 2.0);
@@ -100,7 +137,7 @@ pub(super) fn root(poles: &[f64], z: &[f64], rho: f64, j: usize) -> Root {
 
 /// `∏ (pole − λᵢ) / (pole − otherᵢ)`, for roots with these `origins` and `offsets`.
 #[inline(always)]
-pub(super) fn product_of_ratios(pole: f64, [origins, offsets, others]: [&[f64]; 3]) -> f64 {
+fn product_of_ratios(pole: f64, [origins, offsets, others]: [&[f64]; 3]) -> f64 {
     let ratio = |origin, offset, other: f64| Root { origin, offset }.gap(pole) / (pole - other);
     let [origins, offsets, others] =
         [origins, offsets, others].map(|all| all[..others.len()].as_chunks::<LANES>());

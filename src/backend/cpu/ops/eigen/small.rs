@@ -6,14 +6,11 @@ use std::iter::zip;
 use super::one_stage::Tridiagonalizer;
 use super::packs::Packed;
 use super::rotation::{self, Rotation};
-use super::vectors::{axpy, dot, least_safe_squares, max_part};
+use super::tridiagonal::diagonalize;
+use super::vectors::{axpy, dot, max_part};
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::real;
 use crate::backend::{BANDWIDTH, MatMut};
-
-/// QL gets this many sweeps to make an eigenvalue accurate relative to itself, and then as many again to make it accurate
-/// relative to the norm. Two or three are usual.
-const PATIENCE: usize = 30;
 
 struct Solver<T: Packed> {
     n: usize,
@@ -89,10 +86,8 @@ impl<T: Packed> Solver<T> {
         if with_vectors {
             self.multiply_reflectors();
         }
-        if self.d[0].abs() > self.d[n - 1].abs() {
-            self.reverse(with_vectors);
-        }
-        let has_converged = self.diagonalize(with_vectors);
+        let vectors = if with_vectors { &mut self.a[..] } else { &mut [] };
+        let has_converged = diagonalize(&mut self.d[..n], &mut self.e[..n], vectors, T::DTYPE.epsilon());
         self.d[..n].iter_mut().for_each(|value| *value *= unit);
         has_converged
     }
@@ -156,65 +151,5 @@ impl<T: Packed> Solver<T> {
                 }
             }
         }
-    }
-
-    /// Reverses the order of the tridiagonal matrix. QL keeps the digits of small values if the large entries are at the bottom.
-    #[inline(always)]
-    fn reverse(&mut self, with_vectors: bool) {
-        let n = self.n;
-        self.d[..n].reverse();
-        self.e[..n - 1].reverse();
-        if with_vectors {
-            self.a.reverse();
-            self.a.chunks_mut(n).for_each(<[T]>::reverse);
-        }
-    }
-
-    /// Says whether it has converged.
-    #[inline(always)]
-    fn diagonalize(&mut self, with_vectors: bool) -> bool {
-        let roundoff = T::DTYPE.epsilon() / 2.0;
-        for top in 0..self.n {
-            for sweeps in 0.. {
-                let (d, floor) = (&self.d, if sweeps < PATIENCE { roundoff } else { 1.0 });
-                let splits = |&i: &usize| self.e[i].abs() <= roundoff * (d[i].abs() + d[i + 1].abs() + floor);
-                match (top..self.n - 1).find(splits).unwrap_or(self.n - 1) {
-                    bottom if bottom == top => break,
-                    _ if sweeps == 2 * PATIENCE => return false,
-                    bottom => self.sweep(top, bottom, with_vectors),
-                }
-            }
-        }
-        true
-    }
-
-    /// One step of QL on the rows from `top` to `bottom`, with Wilkinson's shift.
-    #[inline(always)]
-    fn sweep(&mut self, top: usize, bottom: usize, with_vectors: bool) {
-        let Self { n, a, d, e, .. } = self;
-        let slope = (d[top + 1] - d[top]) / (2.0 * e[top]);
-        let mut g = d[bottom] - d[top] + e[top] / (slope + (slope * slope + 1.0).sqrt().copysign(slope));
-        let (mut c, mut s, mut moved) = (1.0, 1.0, 0.0);
-        for i in (top..bottom).rev() {
-            let (f, b) = (s * e[i], c * e[i]);
-            let squares = f * f + g * g;
-            // The bulge has underflowed, so the matrix splits here.
-            if squares < least_safe_squares::<f64>() {
-                (d[i + 1], e[i + 1], e[bottom]) = (d[i + 1] - moved, 0.0, 0.0);
-                return;
-            }
-            e[i + 1] = squares.sqrt();
-            (s, c) = (f / e[i + 1], g / e[i + 1]);
-            let lower = d[i + 1] - moved;
-            let r = (d[i] - lower) * s + 2.0 * c * b;
-            moved = s * r;
-            (d[i + 1], g) = (lower + moved, c * r - b);
-            if with_vectors {
-                let ((left, right), [c, s]) = (a[i * *n..][..2 * *n].split_at_mut(*n), [c, s].map(real::<T>));
-                zip(left, right)
-                    .for_each(|(x, y)| (*x, *y) = (x.scaled(c) - y.scaled(s), x.scaled(s) + y.scaled(c)));
-            }
-        }
-        (d[top], e[top], e[bottom]) = (d[top] - moved, g, 0.0);
     }
 }

@@ -4,6 +4,8 @@ use std::iter::zip;
 
 use num_complex::Complex64;
 
+use crate::backend::cpu::ops::pairwise::DOT_RUN;
+use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::{Native, real};
 use crate::types::element::Format;
 
@@ -22,6 +24,17 @@ pub(super) fn dot<T: Native>(x: &[T], y: &[T]) -> T {
     let halves: [T; LANES / 2] = std::array::from_fn(|lane| sums[lane] + sums[lane + LANES / 2]);
     zip(x_rest, y_rest)
         .fold((halves[0] + halves[2]) + (halves[1] + halves[3]), |sum, (&x, &y)| sum + x.conj_if(true) * y)
+}
+
+/// `xᵀ y`, as a sum of short sums.
+pub(super) fn long_dot(x: &[f64], y: &[f64]) -> f64 {
+    let short = |(x, y)| {
+        vectorized(
+            #[inline(always)]
+            || dot::<f64>(x, y),
+        )
+    };
+    zip(x.chunks(DOT_RUN), y.chunks(DOT_RUN)).map(short).sum()
 }
 
 /// `y += α x`.

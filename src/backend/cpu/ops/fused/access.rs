@@ -47,7 +47,6 @@ impl Runs<'_> {
             move || match size_of::<S>() as isize {
                 _ if step == 0 => by!(0),
                 size if step == size => by!(size),
-                size if step == 2 * size => by!(2 * size),
                 _ => by!(step),
             },
         );
@@ -76,7 +75,7 @@ pub(super) type Load =
 /// There are `len` values, and the elements are there to be written. If the two overlap, they are the same.
 pub(super) type Store = unsafe fn(first: *mut u8, access: Access, values: *const u8, len: usize);
 
-/// A real element type. It need not be aligned if it is narrower than its register, since it may stand for a pair.
+/// An element type, which need not be aligned.
 trait Stored: Copy {
     /// The type that it is computed in. If that is no wider, it has the same bits.
     type Register: Copy;
@@ -108,12 +107,26 @@ stored! {
     f32: f16, bf16, f32 => Float::to_single::<f32>, Float::from_single;
 }
 
-/// The pair for an element type, or for either part of a complex one.
+impl<S: Stored> Stored for [S; 2] {
+    type Register = [S::Register; 2];
+
+    #[inline(always)]
+    fn widen(self) -> Self::Register {
+        [self[0].widen(), self[1].widen()]
+    }
+
+    #[inline(always)]
+    fn narrow([re, im]: Self::Register) -> Self {
+        [S::narrow(re), S::narrow(im)]
+    }
+}
+
+/// The pair for an element type.
 pub(super) fn accessors(dtype: DType) -> (Load, Store) {
     fn of<S: Stored>() -> (Load, Store) {
         (load::<S>, store::<S>)
     }
-    match dtype.part() {
+    match dtype {
         DType::Bool => of::<bool>(),
         DType::Signed(1) => of::<i8>(),
         DType::Signed(2) => of::<i16>(),
@@ -125,6 +138,10 @@ pub(super) fn accessors(dtype: DType) -> (Load, Store) {
         DType::Real(Format::F16) => of::<f16>(),
         DType::Real(Format::Bf16) => of::<bf16>(),
         DType::Real(Format::F32) => of::<f32>(),
+        DType::Complex(Format::F16) => of::<[f16; 2]>(),
+        DType::Complex(Format::Bf16) => of::<[bf16; 2]>(),
+        DType::Complex(Format::F32) => of::<[f32; 2]>(),
+        DType::Complex(Format::F64) => of::<[u64; 2]>(),
         _ => unreachable!("{dtype:?} has no register type"),
     }
 }
@@ -164,7 +181,9 @@ unsafe fn store<S: Stored>(first: *mut u8, access: Access, values: *const u8, le
                     (*elements.byte_offset(offset).cast::<Unaligned<S>>()).0 = S::narrow(*values.add(lane))
                 },
             ),
-            _ if size_of::<S>() == size_of::<S::Register>() => elements.copy_from(values.cast(), len),
+            _ if size_of::<S>() == size_of::<S::Register>() => {
+                first.copy_from(values.cast(), len * size_of::<S>())
+            }
             _ => write_each(elements, len, move |i| S::narrow(values.add(i).read())),
         }
     }
@@ -185,14 +204,36 @@ pub(super) unsafe fn count(register: *mut u8, first: *const u8, access: Access, 
     register
 }
 
-/// Stores both parts of `len` contiguous complex elements, whose parts are words of type `W`.
+/// Writes one value of this `size`, which is given as the word of each part.
 ///
 /// # Safety
-/// As for [`Store`], but the elements are apart from the values.
-pub(super) unsafe fn store_pairs<W: Copy>(first: *mut u8, [re, im]: [*const u8; 2], len: usize) {
-    let (re, im) = (re.cast::<W>(), im.cast::<W>());
+/// The `register` has space for it.
+pub(super) unsafe fn write_constant(register: *mut u8, size: usize, parts: (u64, Option<u64>)) {
     // SAFETY: the caller's promise.
-    unsafe { write_each(first.cast::<[W; 2]>(), len, move |i| [*re.add(i), *im.add(i)]) }
+    unsafe {
+        match (size, parts) {
+            (1, (word, _)) => register.write(word as u8),
+            (4, (word, _)) => register.cast::<u32>().write(word as u32),
+            (_, (word, None)) => register.cast::<u64>().write(word),
+            (8, (re, Some(im))) => register.cast::<[u32; 2]>().write([re as u32, im as u32]),
+            (_, (re, Some(im))) => register.cast::<[u64; 2]>().write([re, im]),
+        }
+    }
+}
+
+/// Fills a `register` with one `value` of this `size`, which may be in its first lane.
+///
+/// # Safety
+/// The value may be read, and the register has space for `len` of it.
+pub(super) unsafe fn spread(register: *mut u8, value: *const u8, size: usize, len: usize) {
+    let load = match size {
+        1 => load::<bool>,
+        4 => load::<f32>,
+        8 => load::<u64>,
+        _ => load::<[u64; 2]>,
+    };
+    // SAFETY: the caller's promise.
+    unsafe { load(register, value, Access::Repeated, len) };
 }
 
 /// # Safety

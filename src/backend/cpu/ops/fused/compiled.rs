@@ -1,87 +1,198 @@
-//! The common reductions of floats, as compiled loops with their totals in registers.
+//! The common reductions, as compiled loops with their totals in registers.
 //!
-//! The interpreter computes only the elements, in memory order, and the last step from a state to a result. A state's sums at
-//! other scales are needed only near the ends of the range, so they are computed only for a block of results that gets there.
+//! The interpreter computes only the elements, in memory order, and the last step from a state to a result. Elements that are
+//! just those of an array are read in place. A state's sums at other scales are needed only near the ends of the range, so they
+//! are computed only for a block of results that gets there.
 
 use std::iter::zip;
-use std::ops::{Add, Mul, Range};
-use std::slice::from_raw_parts;
+use std::ops::Range;
+use std::slice::from_raw_parts_mut;
 
-use num_traits::AsPrimitive;
-use smallvec::{SmallVec, smallvec};
-
-use super::blocks::Use;
+use super::blocks::{Blocks, Use};
 use super::functions::Real;
-use super::lines::{Monoid, across, along, find};
-use super::machine::{Code, Machine};
-use super::prefetch::Prefetcher;
+use super::grid::{Grid, Terms};
+use super::lowering::Parts;
+use super::machine::{Code, Machine, NO_INPUTS, Registers};
+use super::reducer::state_place;
+use super::rounds::{self, Round, Totals};
+use super::running_sums::RunningSums;
 use super::worker::Worker;
-use super::{Plan, RUN};
+use super::{Job, Method, Plan, RUN, is_register_type, uniform_inputs};
 use crate::backend::cpu::runtime::threads::join;
-use crate::backend::cpu::runtime::vectors::vectorized;
-use crate::backend::fused::{Binary, LEAST_SAFE_SQUARES, Op, Pass, Shortcut, Type};
-use crate::tuning::cpu::{LEAST_COMPILED_BLOCK, fused_block};
+use crate::backend::fused::{Binary, Id, LEAST_SAFE_SQUARES, Op, Pass, Shortcut, Type};
+use crate::tuning::cpu::{IN_PLACE_BLOCK, LEAST_COMPILED_BLOCK, MOST_BLOCK_RESULTS, fused_block};
 
-/// Rows of values, each with one value for each result of a block.
-type Totals = SmallVec<[f64; 8]>;
+/// The centres of a round that has none.
+static ZEROS: [f64; 2 * MOST_BLOCK_RESULTS] = [0.0; _];
 
-/// Runs a reduction that has a [`Shortcut`], and returns true. It returns false for any other pass, or if the blocks are too small.
-pub(super) fn try_reduce(pass: &Pass) -> bool {
-    let (program, nest) = (&pass.recipe.body, &pass.nest);
-    let Some((fold, (shortcut, parts))) =
-        pass.recipe.fold.as_ref().and_then(|fold| Some((fold, fold.shortcut.as_ref()?)))
-    else {
-        return false;
-    };
-    if nest.axes.iter().take(2).map(|axis| axis.len).product::<usize>() < LEAST_COMPILED_BLOCK.min(nest.len())
-    {
-        return false;
+pub(super) struct Compiled {
+    shortcut: Shortcut,
+    finish: Code,
+    /// The type of the terms, and their number of parts.
+    ty: Type,
+    parts: usize,
+    /// Whether each term is given as two factors.
+    is_product: bool,
+    /// The operands in which the terms are read in place, if the body does not compute them.
+    operands: Option<[usize; 2]>,
+    /// The grid of each kind of block.
+    grids: Vec<Grid>,
+    /// The number of terms of a result.
+    count: f64,
+    /// The most blocks that are joined serially. More are joined pairwise.
+    run: usize,
+}
+
+/// The plan for a pass that has a [`Shortcut`], unless its blocks would be too small.
+pub(super) fn plan(pass: &Pass) -> Option<Plan> {
+    let Pass { recipe, nest, inputs, outputs, .. } = pass;
+    let (program, fold) = (&recipe.body, recipe.fold.as_ref()?);
+    let &(shortcut, ref elements) = fold.shortcut.as_ref()?;
+    let is_scan = !recipe.reduces();
+    if is_scan != matches!(shortcut, Shortcut::CompensatedSums) {
+        return None;
     }
-    // The last product of a dot product is taken in the loop of its sum.
-    let factors = match (shortcut, program.nodes()[usize::from(parts[0])].op) {
-        (Shortcut::Sums { .. }, Op::Binary(Binary::Mul, x, y)) if parts.len() == 1 => Some([x, y]),
-        _ => None,
+    let op = |id: Id| program.nodes()[usize::from(id)].op;
+    let single = |id: Id| {
+        if let Op::Convert(x) = op(id) { (program.type_of(x) == Type::F32).then_some(x) } else { None }
     };
-    let body = Code::of_nodes(program, factors.as_ref().map_or(parts, |factors| factors));
-    let lanes = fused_block(body.registers);
-    let (plan, finish) = (Plan::new(pass, nest, body, Use::Compiled, lanes), Code::new(&fold.finish));
-    let Plan { blocks, .. } = &plan;
-    let reduction = Reduction {
-        plan: &plan,
-        parts: parts.len(),
-        is_product: factors.is_some(),
-        is_single: program.type_of(parts[0]) == Type::F32,
-        run: (RUN * blocks.full.results).div_ceil(blocks.full.lanes),
-        zeros: smallvec![0.0; blocks.full.results],
+    // The loops take the last product of a dot product, and widen an f32, by themselves.
+    let (factors, is_product): ([Parts; 2], bool) = match (shortcut, &elements[..], op(elements[0])) {
+        (Shortcut::Sums { .. }, [_], Op::Binary(Binary::Mul, x, y)) => ([(x, None), (y, None)], true),
+        (Shortcut::Sums { .. } | Shortcut::Squares { .. } | Shortcut::Extreme { .. }, ids, _)
+            if ids.iter().all(|&id| single(id).is_some()) =>
+        {
+            ([(single(ids[0])?, ids.get(1).copied().and_then(single)); 2], false)
+        }
+        (_, ids, _) => ([(ids[0], ids.get(1).copied()); 2], false),
     };
-    plan.share(|steps, tasks| {
-        let (mut worker, mut machine) = (Worker::new(&plan), Machine::new(&finish, blocks.full.results));
+    let (body, ty, parts) = (
+        Code::new(program, (inputs, &uniform_inputs(pass)), &factors),
+        program.type_of(factors[0].0),
+        elements.len(),
+    );
+    let size = parts * ty.dtype().size();
+    let lies_in_lines = |factor: usize| {
+        let input = body.input_of(factor).filter(|&input| inputs[input].is_some_and(is_register_type))?;
+        (nest.axes[0].strides[outputs.len() + input] == size as isize).then_some(outputs.len() + input)
+    };
+    // Short lines of one sum are read faster as one, which they are in a register.
+    let is_broken = nest.axes[0].len < LEAST_COMPILED_BLOCK
+        && nest.axes.iter().take(2).filter(|axis| axis.is_folded).count() == 2;
+    let may_stay = !(is_broken || is_scan || matches!(shortcut, Shortcut::Exponentials));
+    let operands = lies_in_lines(0).zip(lies_in_lines(1)).filter(|_| may_stay).map(<[usize; 2]>::from);
+    let (lanes, body) = match operands {
+        // A block that holds a new extreme is read again, so it should be a small part of the whole.
+        Some(_)
+            if matches!(shortcut, Shortcut::Extreme { with_place: true, .. })
+                && nest.axes.iter().all(|axis| axis.is_folded) =>
+        {
+            ((nest.len() / 16).clamp(IN_PLACE_BLOCK / 8, IN_PLACE_BLOCK), Code::default())
+        }
+        Some(_) => (IN_PLACE_BLOCK, Code::default()),
+        None => (fused_block(body.lane_bytes + size), body),
+    };
+    let method = |blocks: &Blocks| {
+        Method::Compiled(Box::new(Compiled {
+            shortcut,
+            finish: Code::of_elements(&fold.finish, NO_INPUTS, outputs),
+            ty,
+            parts,
+            is_product,
+            operands,
+            grids: blocks.kinds.iter().map(|block| Grid::new(block, operands, size, parts)).collect(),
+            count: nest.axes.iter().filter(|axis| axis.is_folded).map(|axis| axis.len as f64).product(),
+            run: match shortcut {
+                Shortcut::Extreme { .. } => 2 * RUN,
+                _ => (RUN * blocks.full().results).div_ceil(blocks.full().lanes),
+            },
+        }))
+    };
+    let plan =
+        Plan::new(pass, nest, body, (Use::Compiled { in_place: operands.is_some(), is_scan }, lanes), method);
+    (plan.blocks.full().lanes >= LEAST_COMPILED_BLOCK.min(nest.len())).then_some(plan)
+}
+
+impl Compiled {
+    /// Roughly the instructions that a term takes, beyond those of a plain sum.
+    pub fn cost(&self) -> usize {
+        match self.shortcut {
+            Shortcut::Exponentials | Shortcut::CompensatedSums => 12 * self.parts,
+            _ => self.parts - 1,
+        }
+    }
+
+    pub fn run(&self, job: Job) {
+        job.plan.share(|steps, tasks| {
+            let mut worker = Worker::new(job);
+            match (self.shortcut, self.ty) {
+                (Shortcut::CompensatedSums, Type::F32) => self.scan::<f32>(job, &mut worker, steps),
+                (Shortcut::CompensatedSums, _) => self.scan::<f64>(job, &mut worker, steps),
+                _ => self.reduce(job, &mut worker, steps, tasks),
+            }
+        });
+    }
+
+    /// The terms of the block at these steps of the kept and the folded loops. They last until the worker is used again.
+    ///
+    /// # Safety
+    /// `T` is the type of the terms.
+    unsafe fn terms<T>(&self, worker: &mut Worker, kept: usize, folded: usize) -> Terms<'_, T> {
+        worker.evaluate(kept, folded);
+        let firsts = match self.operands {
+            Some(operands) => operands.map(|operand| worker.cursor.addresses[operand].cast_const()),
+            None => [0, 1].map(|factor| worker.body.result(factor)),
+        };
+        // SAFETY: the grid was made for this kind of block, in those operands or else in the body's results.
+        unsafe { Terms::new(&self.grids[worker.cursor.block.kind], firsts) }
+    }
+
+    fn scan<T: Real>(&self, job: Job, worker: &mut Worker, steps: Range<usize>) {
+        let blocks = &job.plan.blocks;
+        let spare = Registers::new(1, blocks.full().lanes * self.parts * size_of::<T>());
+        assert_eq!(self.ty.dtype().size(), size_of::<T>());
+        for kept in steps {
+            let mut sums = RunningSums::new(blocks.full().results * self.parts);
+            for folded in 0..blocks.folded {
+                // SAFETY: the terms and the output have parts of type `T`. The output is a new array, in which this step of the
+                // kept loops is this thread's alone, and the spare register has space for any block.
+                unsafe {
+                    let terms = self.terms::<T>(worker, kept, folded);
+                    let (direct, len) = (worker.cursor.destination(), worker.cursor.block.lanes * self.parts);
+                    sums.extend(from_raw_parts_mut(direct.unwrap_or(spare.get(0)).cast(), len), terms);
+                    if direct.is_none() {
+                        worker.cursor.store(|_| spare.get(0));
+                    }
+                }
+            }
+        }
+    }
+
+    fn reduce(&self, job: Job, worker: &mut Worker, steps: Range<usize>, tasks: usize) {
+        let (blocks, program) = (&job.plan.blocks, &job.recipe.body);
+        let mut finish = Machine::of_fold(&self.finish, job.recipe.last_program(), blocks.full().results);
         for kept in steps {
             worker.cursor.move_to(kept, 0);
-            let width = worker.cursor.block.results;
-            let mut total = |round: Round| {
-                reduction.total(&mut worker, round, (kept, width), 0..blocks.count(true), tasks)
-            };
-            let state = reduction.state(*shortcut, width, &mut total);
-            let fetch = |op: Op, register: *mut u8| {
-                let Op::State(place) = op else { unreachable!("a fold reads only its states") };
-                let row = state
-                    .chunks(width)
-                    .nth(place.into())
-                    .unwrap_or(&reduction.zeros[..width])
-                    .iter()
-                    .enumerate();
-                let ty = program.type_of(program.results()[usize::from(place)]);
+            let results = worker.cursor.block.results;
+            let width = results * self.parts;
+            let mut total =
+                |round: Round| self.total(job, worker, round, (kept, width), 0..blocks.folded, tasks);
+            let state = self.state(self.shortcut, width, &mut total);
+            let fetch = |source, register: *mut u8| {
+                let place = state_place(source);
+                let row = state.get(place * results..(place + 1) * results).unwrap_or(&ZEROS[..results]);
+                let values = row.iter().copied().enumerate();
                 // SAFETY: the register has a lane for each result.
                 unsafe {
-                    match ty {
+                    match program.type_of(program.results()[place]) {
+                        Type::F64 => return row.as_ptr().cast(),
                         Type::F32 => {
-                            row.for_each(|(i, &value)| *register.cast::<f32>().add(i) = value as f32)
+                            values.for_each(|(i, value)| *register.cast::<f32>().add(i) = value as f32)
                         }
-                        Type::U64 => {
-                            row.for_each(|(i, &value)| *register.cast::<u64>().add(i) = value as u64)
+                        Type::Bool => {
+                            values.for_each(|(i, value)| *register.cast::<bool>().add(i) = value > 0.0)
                         }
-                        _ => row.for_each(|(i, &value)| *register.cast::<f64>().add(i) = value),
+                        _ => values.for_each(|(i, value)| *register.cast::<i64>().add(i) = value as i64),
                     }
                 }
                 register.cast_const()
@@ -90,79 +201,66 @@ pub(super) fn try_reduce(pass: &Pass) -> bool {
             // SAFETY: each value of the state is fetched as its own type. `finish` is the last program of a fold, and this step
             // of the kept loops is this thread's alone.
             unsafe {
-                machine.run(width, fetch, |_| None, &mut Prefetcher::new(1));
-                worker.cursor.store(&machine);
+                finish.run(results, fetch, |_| None, None);
+                worker.cursor.store(|place| finish.result(place));
             }
         }
-    });
-    true
-}
+    }
 
-/// One pass over all the terms of a block of results. Each variant gives rows of [`Totals`].
-#[derive(Clone, Copy)]
-enum Round<'c> {
-    /// The sums of `scale · x`, in a row for the real parts and another for any imaginary ones.
-    Sums { scale: f64 },
-    /// The sums of `|scale · x|²`, in one row.
-    Squares { scale: f64 },
-    /// A row for the squares of `d = (share · x − centre) · scale`, and then one for each part of `d` itself.
-    Deviations { share: f64, centres: &'c [f64], scale: f64 },
-    /// A row for `Σ exp(x − peak)` over the elements below the peak, and one for the number of those that equal it.
-    Exponentials { peaks: &'c [f64] },
-    /// A row for the least of the elements times this `sign`, and then one for the places.
-    Least { sign: f32, with_place: bool },
-}
-
-struct Reduction<'p> {
-    plan: &'p Plan<'p>,
-    parts: usize,
-    /// Whether the body gives the two factors of each element.
-    is_product: bool,
-    is_single: bool,
-    /// The most blocks that are summed serially. More are summed pairwise.
-    run: usize,
-    zeros: Totals,
-}
-
-impl Reduction<'_> {
-    /// The rows of the state that `finish` needs, for this `width` of results.
+    /// The rows of the state that `finish` needs, each with a value for each result. A row of a `total` has this `width`.
     fn state(&self, shortcut: Shortcut, width: usize, total: &mut dyn FnMut(Round) -> Totals) -> Totals {
         let at_scales = |scales: &[f64], least: f64, at: &mut dyn FnMut(f64) -> Totals| {
             let mut rows = at(scales[0]);
-            if !rows.iter().all(|sum| (least..f64::INFINITY).contains(&sum.abs())) {
+            if !rows.iter().fold(true, |all, sum| all & (least..f64::INFINITY).contains(&sum.abs())) {
                 scales[1..].iter().for_each(|&scale| rows.extend(at(scale)));
             }
             rows
         };
+        let is_real = self.parts == 1;
+        let by_parts = |row: Totals| match is_real {
+            true => row,
+            false => {
+                let (mut parted, pairs) = (Totals::from_slice(&row), row.as_chunks::<2>().0);
+                let (re, im) = parted.split_at_mut(pairs.len());
+                zip(zip(re, im), pairs).for_each(|((re, im), &pair)| [*re, *im] = pair);
+                parted
+            }
+        };
+        let of_moduli = |row: Totals| {
+            if is_real { row } else { row.chunks(2).map(|parts| parts[0] + parts[1]).collect() }
+        };
         match shortcut {
-            Shortcut::Sums { scales } => at_scales(scales, 0.0, &mut |scale| total(Round::Sums { scale })),
+            Shortcut::Sums { scales } if self.is_product => {
+                at_scales(scales, 0.0, &mut |scale| total(Round::Products { scale }))
+            }
+            Shortcut::Sums { scales } => {
+                at_scales(scales, 0.0, &mut |scale| by_parts(total(Round::Sums { scale })))
+            }
+            Shortcut::Count => total(Round::Sums { scale: 1.0 }),
             Shortcut::Squares { scales } => {
-                at_scales(scales, LEAST_SAFE_SQUARES, &mut |scale| total(Round::Squares { scale }))
+                at_scales(scales, LEAST_SAFE_SQUARES, &mut |scale| of_moduli(total(Round::Squares { scale })))
             }
             Shortcut::Deviations { share, scales } => {
-                let folded = self.plan.nest.axes.iter().filter(|axis| axis.is_folded);
-                let count = folded.map(|axis| axis.len as f64).product::<f64>();
+                let count = self.count;
                 let sums = at_scales(&[share, share / count], 0.0, &mut |scale| total(Round::Sums { scale }));
-                let (plain, divided) = sums.split_at(self.parts * width);
+                let (plain, divided) = sums.split_at(width);
                 let mean = |(i, sum): (usize, &f64)| if sum.is_finite() { sum / count } else { divided[i] };
                 let centres = &Totals::from_iter(plain.iter().enumerate().map(mean));
                 let mut unscaled = None;
                 let mut rows = at_scales(scales, LEAST_SAFE_SQUARES, &mut |scale| {
                     // The sums of the deviations correct for the rounding of the centres (Björck, 1983).
                     let totals = total(Round::Deviations { share, centres, scale });
-                    let corrected = |i: usize| {
-                        let excess: f64 =
-                            totals[width..].chunks(width).map(|sums| sums[i] * (sums[i] / count)).sum();
-                        if totals[i].is_finite() { (totals[i] - excess).max(0.0) } else { totals[i] }
+                    let corrected = |(&squares, &sum): (&f64, &f64)| {
+                        if squares.is_finite() { (squares - sum * (sum / count)).max(0.0) } else { squares }
                     };
-                    let row = Totals::from_iter((0..width).map(corrected));
+                    let row = of_moduli(zip(&totals[..width], &totals[width..]).map(corrected).collect());
                     // Equal elements have no spread, but the error of their centre may overflow when it is scaled up.
                     let unscaled = unscaled.get_or_insert_with(|| row.clone());
                     zip(row, unscaled)
                         .map(|(own, plain)| if own.is_finite() { own } else { *plain * scale * scale })
                         .collect()
                 });
-                rows.insert_from_slice(0, &self.zeros[..width]);
+                rows.insert_from_slice(0, &ZEROS[..width / self.parts]);
                 rows
             }
             Shortcut::Exponentials => {
@@ -176,15 +274,19 @@ impl Reduction<'_> {
             }
             Shortcut::Extreme { is_largest, with_place } => {
                 let mut rows = total(Round::Least { sign: if is_largest { -1.0 } else { 1.0 }, with_place });
-                rows[..width].iter_mut().filter(|_| is_largest).for_each(|least| *least = -*least);
+                if is_largest {
+                    rows[..width].iter_mut().for_each(|least| *least = -*least);
+                }
                 rows
             }
+            Shortcut::CompensatedSums => unreachable!("that is the state of a scan"),
         }
     }
 
     /// Reads these steps of the `folded` loops. The order of the joins does not depend on the number of `tasks`.
     fn total(
         &self,
+        job: Job,
         worker: &mut Worker,
         round: Round,
         (kept, width): (usize, usize),
@@ -192,201 +294,41 @@ impl Reduction<'_> {
         tasks: usize,
     ) -> Totals {
         if folded.len() <= self.run {
-            let mut totals = match round {
-                Round::Sums { .. } => smallvec![-0.0; self.parts * width],
-                Round::Squares { .. } => smallvec![0.0; width],
-                Round::Deviations { .. } => smallvec![0.0; (1 + self.parts) * width],
-                Round::Exponentials { .. } => smallvec![0.0; 2 * width],
-                Round::Least { with_place, .. } => {
-                    smallvec![f64::INFINITY; (1 + usize::from(with_place)) * width]
-                }
-            };
+            let mut totals = round.start(width);
             for step in folded {
-                worker.evaluate(kept, step);
-                // SAFETY: the body has just been run, and its results are of that type.
+                let counter = |worker: &Worker| worker.cursor.addresses[job.plan.operands.len() - 1].addr();
+                // SAFETY: each is the type of the terms.
                 unsafe {
-                    if self.is_single {
-                        self.absorb::<f32>(&mut totals, worker, round)
-                    } else {
-                        self.absorb::<f64>(&mut totals, worker, round)
+                    match self.ty {
+                        Type::F32 => round.absorb::<f32, 8>(
+                            &mut totals,
+                            self.terms(worker, kept, step),
+                            &ZEROS,
+                            counter(worker),
+                        ),
+                        Type::F64 => round.absorb::<f64, 4>(
+                            &mut totals,
+                            self.terms(worker, kept, step),
+                            &ZEROS,
+                            counter(worker),
+                        ),
+                        _ => rounds::count(&mut totals, self.terms(worker, kept, step)),
                     }
                 }
             }
             return totals;
         }
         let middle = folded.start + (folded.len() / 2).next_multiple_of(self.run);
-        let half = |worker: &mut Worker, folded| self.total(worker, round, (kept, width), folded, tasks / 2);
+        let half =
+            |worker: &mut Worker, folded| self.total(job, worker, round, (kept, width), folded, tasks / 2);
         let (mut first, second) = match tasks > 1 {
             true => join(
                 || half(worker, folded.start..middle),
-                || half(&mut Worker::new(self.plan), middle..folded.end),
+                || half(&mut Worker::new(job), middle..folded.end),
             ),
             false => (half(worker, folded.start..middle), half(worker, middle..folded.end)),
         };
-        let (values, places) = first.split_at_mut(width);
-        match round {
-            Round::Least { with_place: true, .. } => {
-                for (own, (&value, &place)) in
-                    zip(zip(values, places), zip(&second[..width], &second[width..]))
-                {
-                    keep_earliest_least(own, value, place);
-                }
-            }
-            Round::Least { .. } => zip(values, &second).for_each(|(own, &other)| *own = own.lesser(other)),
-            _ => zip(&mut first[..], &second[..]).for_each(|(own, other)| *own += other),
-        }
+        round.join(&mut first, &second);
         first
     }
-
-    /// Folds the `worker`'s block into the `totals`.
-    ///
-    /// # Safety
-    /// The worker has just run the body, whose results are of type `T`.
-    unsafe fn absorb<T>(&self, totals: &mut [f64], worker: &Worker, round: Round)
-    where
-        T: Real + Into<f64> + PartialOrd + From<f32> + Mul<Output = T> + 'static,
-        f64: AsPrimitive<T>,
-    {
-        let (block, zeros) = (worker.cursor.block, &self.zeros[..]);
-        // SAFETY: the caller's promise.
-        let result =
-            |place: usize| unsafe { from_raw_parts(worker.body.result(place).cast::<T>(), block.lanes) };
-        let (width, len) = (block.results, block.lanes / block.results);
-        macro_rules! sum {
-            ($totals:expr, $centres:expr, $terms:expr, $term:expr) => {{
-                let (totals, centres, [x, y], term): (&mut [f64], &[f64], [&[T]; 2], _) =
-                    ($totals, $centres, $terms, $term);
-                vectorized(
-                    #[inline(always)]
-                    move || match block.is_along {
-                        true => {
-                            for ((total, &centre), lines) in
-                                zip(zip(totals, centres), zip(x.chunks_exact(len), y.chunks_exact(len)))
-                            {
-                                *total +=
-                                    along(lines.into(), |x, y| term(x, y, centre), Monoid(-0.0, f64::add));
-                            }
-                        }
-                        false => across(totals, centres, [x, y], term, f64::add),
-                    },
-                )
-            }};
-        }
-        for (part, x) in (0..self.parts).map(result).enumerate() {
-            let row = part * width..(part + 1) * width;
-            match round {
-                Round::Sums { scale: 1.0 } if self.is_product => {
-                    sum!(totals, zeros, [x, result(1)], |x: T, y: T, _: f64| (x * y).into())
-                }
-                Round::Sums { scale } if self.is_product => {
-                    sum!(totals, zeros, [x, result(1)], move |x: T, y: T, _: f64| (x * y).into() * scale)
-                }
-                Round::Sums { scale } => {
-                    sum!(&mut totals[row], zeros, [x, x], move |x: T, _: T, _: f64| x.into() * scale)
-                }
-                Round::Squares { scale } => {
-                    sum!(totals, zeros, [x, x], move |x: T, _: T, _: f64| (x.into() * scale).powi(2))
-                }
-                Round::Deviations { share, centres, scale } => {
-                    let deviation = move |x: T, _: T, centre: f64| (x.into() * share - centre) * scale;
-                    let (squares, sums) = totals.split_at_mut(width);
-                    sum!(&mut sums[row.clone()], &centres[row.clone()], [x, x], deviation);
-                    sum!(squares, &centres[row], [x, x], move |x: T, y: T, centre: f64| deviation(
-                        x, y, centre
-                    )
-                    .powi(2));
-                }
-                Round::Exponentials { peaks } => {
-                    let ((sums, counts), mut terms) = (totals.split_at_mut(width), x.to_vec());
-                    vectorized(
-                        #[inline(always)]
-                        || {
-                            let excess = |x: &mut T, peak: f64| {
-                                *x = if (*x).into() < peak { (*x).into() - peak } else { f64::NEG_INFINITY }
-                                    .as_()
-                            };
-                            match block.is_along {
-                                true => zip(terms.chunks_mut(len), peaks)
-                                    .for_each(|(line, &peak)| line.iter_mut().for_each(|x| excess(x, peak))),
-                                false => terms
-                                    .chunks_mut(width)
-                                    .for_each(|row| zip(row, peaks).for_each(|(x, &peak)| excess(x, peak))),
-                            }
-                            for term in &mut terms {
-                                *term = term.branchless_exp();
-                            }
-                        },
-                    );
-                    sum!(sums, zeros, [&terms, &terms], |x: T, _: T, _: f64| x.into());
-                    sum!(counts, peaks, [x, x], |x: T, _: T, peak: f64| if x.into() == peak {
-                        1.0
-                    } else {
-                        0.0
-                    });
-                }
-                Round::Least { sign, with_place } => {
-                    let (sign, (values, places)) = (T::from(sign), totals.split_at_mut(width));
-                    let counter = self.plan.operands.len() - 1;
-                    let (first, counts) =
-                        (worker.cursor.addresses[counter].addr(), block.access(counter).runs(block.lanes, 1));
-                    let place_of = move |lane: usize| {
-                        let offset =
-                            counts.starts[lane / counts.len] + (lane % counts.len) as isize * counts.step;
-                        first.wrapping_add_signed(offset) as f64
-                    };
-                    let least_of = move |line| {
-                        along([line, line], |x, _| x * sign, Monoid(T::from(f32::INFINITY), T::lesser))
-                    };
-                    vectorized(
-                        #[inline(always)]
-                        move || match (block.is_along, with_place) {
-                            (true, false) => zip(values, x.chunks_exact(len))
-                                .for_each(|(own, line)| *own = own.lesser(least_of(line).into())),
-                            (false, false) => {
-                                across(values, zeros, [x, x], |x, _, _| (x * sign).into(), f64::lesser)
-                            }
-                            (true, true) => {
-                                for (index, ((value, place), line)) in
-                                    zip(zip(values, places), x.chunks_exact(len)).enumerate()
-                                {
-                                    let least = least_of(line);
-                                    if least.into() > *value {
-                                        continue;
-                                    }
-                                    // The places rise within each run of the counter, so only a run's first match can win.
-                                    let (extreme, mut from) = (least * sign, 0);
-                                    while let Some(lane) =
-                                        find(line, from, |x| (x == extreme) | f64::is_nan(x.into()))
-                                    {
-                                        keep_earliest_least(
-                                            (value, place),
-                                            least.into(),
-                                            place_of(index * len + lane),
-                                        );
-                                        from = (lane + 1).next_multiple_of(counts.len).min(len);
-                                    }
-                                }
-                            }
-                            (false, true) => {
-                                for (index, row) in x.chunks_exact(width).enumerate() {
-                                    let place = place_of(index * width);
-                                    for (own, &x) in zip(zip(&mut *values, &mut *places), row) {
-                                        keep_earliest_least(own, (x * sign).into(), place);
-                                    }
-                                }
-                            }
-                        },
-                    );
-                }
-            }
-        }
-    }
-}
-
-/// Replaces a value and its place by a lesser one, or by an equal one at an earlier place. NaN is the least of all.
-#[inline(always)]
-fn keep_earliest_least((own, own_place): (&mut f64, &mut f64), value: f64, place: f64) {
-    let is_earlier = place < *own_place;
-    let wins = (value < *own) | (value == *own) & is_earlier | value.is_nan() & (!own.is_nan() | is_earlier);
-    (*own, *own_place) = (if wins { value } else { *own }, if wins { place } else { *own_place });
 }

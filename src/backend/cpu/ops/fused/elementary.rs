@@ -22,10 +22,60 @@ const fn series<const N: usize>(first: usize, sign: f64, is_factorial: bool) -> 
     terms
 }
 
+/// The coefficients of `1 − x/3 + x²/(5 · 2!) − …` after the first, which is the series of `erf √x / √x` up to a factor.
+const fn erf_series<const N: usize>() -> [f64; N] {
+    let (mut terms, mut factorial, mut k) = (series::<N>(3, -1.0, false), 1.0, 0);
+    while k < N {
+        factorial *= (k + 1) as f64;
+        terms[k] /= factorial;
+        k += 1;
+    }
+    terms
+}
+
+/// Polynomials in `(x − 2) / (x + 2)` that interpolate `exp(x²) erfc x` at Chebyshev's nodes. They cover `x` from 1 to where
+/// `erf x` rounds to one: 4 for f32, and 6 for f64.
+const SINGLE_ERFC: (f64, [f64; 8]) = (
+    4.0,
+    [
+        0.25539568,
+        -0.42718583,
+        0.24165821,
+        -0.07897852,
+        0.0037321413,
+        0.0069948556,
+        -0.00083658996,
+        -0.00094415963,
+    ],
+);
+const DOUBLE_ERFC: (f64, [f64; 16]) = (
+    6.0,
+    [
+        0.2553956763105057,
+        -0.4271858474139585,
+        0.24165819424248763,
+        -0.07897858101571269,
+        0.0037328924016564484,
+        0.006997461739200575,
+        -0.0008471431229415333,
+        -0.0009819771114740715,
+        4.355265359817883e-05,
+        0.00017436477257256738,
+        2.7560352756678313e-05,
+        -2.7640727821912852e-05,
+        -1.4166339069117108e-05,
+        1.859427387429402e-06,
+        4.146302183268488e-06,
+        -2.22812957637235e-07,
+    ],
+);
+
 macro_rules! elementary {
-    ($module:ident: $T:ident, $Bits:ty, turn_bits: $turn_bits:literal, ln: $ln:literal, sine: $sine:literal, atan: $atan:literal) => {
+    ($module:ident: $T:ident, $Bits:ty, turn_bits: $turn_bits:literal, ln: $ln:literal, sine: $sine:literal, atan: $atan:literal, erf: $erf:literal, $tail:ident) => {
         pub(super) mod $module {
-            use std::$T::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_4, LN_2, LOG2_E, SQRT_2};
+            use std::$T::consts::{
+                FRAC_1_SQRT_2, FRAC_2_PI, FRAC_2_SQRT_PI, FRAC_PI_4, LN_2, LOG2_E, SQRT_2,
+            };
 
             use super::*;
 
@@ -71,7 +121,7 @@ macro_rules! elementary {
 
             /// `k` and `ln m`, where `x = 2ᵏ m` and `m` is within √2 of one. The series is that of `2 atanh((m − 1) / (m + 1))`.
             #[inline(always)]
-            fn split_ln(x: $T) -> ($T, $T) {
+            pub fn split_ln(x: $T) -> ($T, $T) {
                 let shifted = x.to_bits().wrapping_add((1.0 as $T).to_bits() - FRAC_1_SQRT_2.to_bits());
                 let m = $T::from_bits((shifted & ((1 << FRACTION_BITS) - 1)) + FRAC_1_SQRT_2.to_bits());
                 let k = $T::from_bits(shifted >> FRACTION_BITS | ROUNDER.to_bits())
@@ -90,6 +140,17 @@ macro_rules! elementary {
             pub fn log2(x: $T) -> $T {
                 let (k, ln_m) = split_ln(x);
                 k + ln_m * LOG2_E
+            }
+
+            /// The logarithm to base ten. It is taken in f64, so that it is exact at the powers of ten.
+            #[inline(always)]
+            pub fn log10(x: $T) -> $T {
+                // The first part of log₁₀ 2 is short enough for its product with any exponent to be exact.
+                const LOG10_2_PARTS: [f64; 2] = [0.301_029_995_663_611_77, 3.694_239_077_158_931e-13];
+                let (k, ln_m) = double::split_ln(x.into());
+                $T::from_double(
+                    k * LOG10_2_PARTS[0] + (k * LOG10_2_PARTS[1] + ln_m * std::f64::consts::LOG10_E),
+                )
             }
 
             /// `ln(1 + x)`, where `1 + x` is positive and normal. The quotient restores what the rounding of that sum has lost.
@@ -127,6 +188,19 @@ macro_rules! elementary {
             pub fn tanh(x: $T) -> $T {
                 let excess = exp_m1(2.0 * if x.abs() > 20.0 { 20.0 } else { x.abs() });
                 (excess / (excess + 2.0)).copysign(x)
+            }
+
+            /// The error function, which needs no test of its argument.
+            #[inline(always)]
+            pub fn erf(x: $T) -> $T {
+                let size = if x.abs() > $tail.0 as $T { $tail.0 as $T } else { x.abs() };
+                let square = size * size;
+                let near = FRAC_2_SQRT_PI
+                    * (size + size * square * polynomial(square, const { erf_series::<$erf>() }));
+                let (k, rest) = (-square).split_exp();
+                let far =
+                    1.0 - (1.0 + rest) * k.power_of_two() * polynomial((size - 2.0) / (size + 2.0), $tail.1);
+                if size >= 1.0 { far } else { near }.copysign(x)
             }
 
             #[inline(always)]
@@ -199,5 +273,5 @@ macro_rules! elementary {
         }
     };
 }
-elementary!(single: f32, u32, turn_bits: 10, ln: 4, sine: 6, atan: 8);
-elementary!(double: f64, u64, turn_bits: 20, ln: 10, sine: 8, atan: 20);
+elementary!(single: f32, u32, turn_bits: 10, ln: 4, sine: 6, atan: 8, erf: 10, SINGLE_ERFC);
+elementary!(double: f64, u64, turn_bits: 20, ln: 10, sine: 8, atan: 20, erf: 18, DOUBLE_ERFC);

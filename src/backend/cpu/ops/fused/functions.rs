@@ -1,9 +1,14 @@
 //! Functions of one element that the standard library lacks, or has in a form that does not vectorize.
 
-pub(super) trait Real: Copy {
+use std::ops::{Add, Mul};
+
+pub(super) trait Real:
+    Copy + PartialOrd + From<f32> + Into<f64> + Add<Output = Self> + Mul<Output = Self>
+{
     /// The first part of ln 2 ends in enough zeros for its product with any exponent to be exact.
     const LN_2_PARTS: [Self; 2];
 
+    fn from_double(value: f64) -> Self;
     /// A whole number `k` and a small `t`, where `eˣ = 2ᵏ (1 + t)`.
     fn split_exp(self) -> (Self, Self);
     /// Within one ulp, and the same on every processor, since no product is fused with a sum.
@@ -40,6 +45,11 @@ macro_rules! real {
 
             impl Real for $real {
                 const LN_2_PARTS: [Self; 2] = [$ln_2_high, $ln_2_low];
+
+                #[inline(always)]
+                fn from_double(value: f64) -> Self {
+                    value as $real
+                }
 
                 #[inline(always)]
                 fn split_exp(self) -> (Self, Self) {
@@ -104,35 +114,3 @@ macro_rules! real {
 }
 real!(f32, u32, 7, 45426.0 / 65536.0, 1.428_606_8e-6);
 real!(f64, u64, 13, 2_977_044_471.0 / 4_294_967_296.0, 1.908_214_929_270_587_7e-10);
-
-/// The 64-bit word at `place` in the stream of Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
-#[inline(always)]
-pub(super) fn philox(place: u64, key: u64) -> u64 {
-    const MULTIPLIERS: [u64; 2] = [0xD251_1F53, 0xCD9E_8D57];
-    const KEY_STEPS: [u32; 2] = [0x9E37_79B9, 0xBB67_AE85];
-    let mut block = [(place >> 1) as u32, (place >> 33) as u32, 0, 0];
-    let mut key = [key as u32, (key >> 32) as u32];
-    for _ in 0..10 {
-        let (first, second) = (MULTIPLIERS[0] * u64::from(block[0]), MULTIPLIERS[1] * u64::from(block[2]));
-        block = [
-            (second >> 32) as u32 ^ block[1] ^ key[0],
-            second as u32,
-            (first >> 32) as u32 ^ block[3] ^ key[1],
-            first as u32,
-        ];
-        key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
-    }
-    let (low, high) = if place & 1 == 0 { (block[0], block[1]) } else { (block[2], block[3]) };
-    u64::from(high) << 32 | u64::from(low)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn philox_gives_its_published_first_block() {
-        assert_eq!(
-            [0, 1].map(|place| super::philox(place, 0)),
-            [0xE169_C58D_6627_E8D5, 0x9B00_DBD8_BC57_AC4C]
-        );
-    }
-}

@@ -1,15 +1,17 @@
 //! A loop over one block for each operation of a program.
 
-use std::f64::consts::LOG10_E;
+use std::iter::zip;
 use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use half::{bf16, f16};
+use num_complex::Complex;
 
 use super::elementary::{double, single};
-use super::functions::{Real, philox};
+use super::functions::Real;
+use super::philox;
 use crate::backend::cpu::ops::rounding::Float;
-use crate::backend::cpu::runtime::vectors::vectorized;
+use crate::backend::cpu::runtime::vectors::{prevent_loop_vectorization, vectorized};
 use crate::backend::fused::{Binary, Node, Op, Program, Type, Unary};
 use crate::types::element::{DType, Format};
 
@@ -64,7 +66,7 @@ unsafe fn with_exceptions<T: Copy>(
                 #[inline(always)]
                 |x, y, _| fast(x, y),
             );
-            are_ordinary = std::iter::zip(a, b).fold(true, |all, (&x, &y)| all & ordinary(x, y));
+            are_ordinary = zip(a, b).fold(true, |all, (&x, &y)| all & ordinary(x, y));
         },
     );
     for i in (0..if are_ordinary { 0 } else { len }).filter(|&i| !ordinary(a[i], b[i])) {
@@ -109,7 +111,7 @@ macro_rules! float_kernels {
         fn $unary(op: Unary) -> Kernel {
             use super::elementary::$own::*;
             type T = $T;
-            // The standard library's inverse hyperbolic functions lose digits, and it has no error function.
+            // The standard library's inverse hyperbolic functions lose digits, and it has no `erfc`.
             type Libm = libm::Libm<$T>;
             match op {
                 Unary::Neg => kernel!(|x: $T| -x),
@@ -128,7 +130,7 @@ macro_rules! float_kernels {
                 Unary::ExpM1 => kernel!(|x| if is_moderate(x) => exp_m1(x), else x.exp_m1()),
                 Unary::Ln => kernel!(|x| if is_positive_normal(x) => ln(x), else x.ln()),
                 Unary::Log2 => kernel!(|x| if is_positive_normal(x) => log2(x), else x.log2()),
-                Unary::Log10 => kernel!(scalar |x: $T| x.log10()),
+                Unary::Log10 => kernel!(|x| if is_positive_normal(x) => log10(x), else x.log10()),
                 Unary::Ln1p => kernel!(|x| if is_positive_normal(1.0 + x) => ln_1p(x), else x.ln_1p()),
                 Unary::Sin => kernel!(|x| if is_within_turns(x) => sin(x, 0), else x.sin()),
                 Unary::Cos => kernel!(|x| if is_within_turns(x) => sin(x, 1), else x.cos()),
@@ -143,7 +145,7 @@ macro_rules! float_kernels {
                 // That library's acosh has a value for some arguments below −1.
                 Unary::Acosh => kernel!(scalar |x: $T| if x < 1.0 { <$T>::NAN } else { Libm::acosh(x) }),
                 Unary::Atanh => kernel!(scalar |x: $T| (x.abs().ln_1p() - (-x.abs()).ln_1p()).copysign(x) / 2.0),
-                Unary::Erf => kernel!(scalar |x: $T| Libm::erf(x)),
+                Unary::Erf => kernel!(|x: $T| erf(x)),
                 Unary::Erfc => kernel!(scalar |x: $T| Libm::erfc(x)),
             }
         }
@@ -247,13 +249,10 @@ fn narrowing(from: Type, to: DType) -> Kernel {
 
 /// The kernel for a node that computes from other nodes alone.
 pub(super) fn kernel_for(program: &Program, Node { op, ty }: Node) -> Kernel {
-    // Two functions of an f32 are taken in f64, so that they are exact wherever their value is an f32.
+    // A power of an f32 is taken in f64, so that it is exact wherever its value is an f32.
     type T = f32;
     match op {
         Op::Unary(op, _) => match (ty, op) {
-            (Type::F32, Unary::Log10) => {
-                kernel!(|x| if single::is_positive_normal(x) => (double::ln(x.into()) * LOG10_E) as f32, else x.log10())
-            }
             (Type::F32, _) => unary_f32(op),
             (Type::F64, _) => unary_f64(op),
             (Type::I64 | Type::U64, Unary::Neg) => kernel!(|x: u64| x.wrapping_neg()),
@@ -262,7 +261,17 @@ pub(super) fn kernel_for(program: &Program, Node { op, ty }: Node) -> Kernel {
         },
         Op::Binary(op, operand, _) => match (program.type_of(operand), op) {
             (Type::U64, Binary::Shr) => kernel!(|x: u64, bits: u64| x.wrapping_shr(bits as u32)),
-            (Type::U64, Binary::Philox) => kernel!(|place: u64, key: u64| philox(place, key)),
+            (Type::U64, Binary::Philox) => |words, [places, keys, _], len| {
+                // SAFETY: this is the contract of `Kernel`. The key is a scalar, so its first lane stands for all.
+                let (words, places, key) = unsafe {
+                    (
+                        from_raw_parts_mut(words.cast(), len),
+                        from_raw_parts(places.cast(), len),
+                        from_raw_parts(keys.cast(), len),
+                    )
+                };
+                philox::words(words, places, key.first().copied().unwrap_or(0));
+            },
             (Type::Bool, _) => ordering::<u8>(op),
             (Type::I64, _) => binary_i64(op),
             (Type::U64, _) => binary_u64(op),
@@ -285,4 +294,107 @@ pub(super) fn kernel_for(program: &Program, Node { op, ty }: Node) -> Kernel {
 
 fn selection<Word: Copy>() -> Kernel {
     kernel!(|condition: u8, yes: Word, no: Word| if condition != 0 { yes } else { no })
+}
+
+/// Evaluates a `kernel` with `T` as the float type `ty`.
+macro_rules! for_float {
+    ($ty:expr, $kernel:expr) => {
+        if $ty == Type::F32 {
+            type T = f32;
+            $kernel
+        } else {
+            type T = f64;
+            $kernel
+        }
+    };
+}
+
+/// The sum or difference of `x y` and `z`, in that order if the product `is_first`. The product is rounded by itself.
+pub(super) fn with_product(ty: Type, op: Binary, is_first: bool) -> Kernel {
+    for_float!(
+        ty,
+        match (op, is_first) {
+            (Binary::Add, _) => kernel!(|x: T, y: T, z: T| x * y + z),
+            (_, true) => kernel!(|x: T, y: T, z: T| x * y - z),
+            (_, false) => kernel!(|x: T, y: T, z: T| z - x * y),
+        }
+    )
+}
+
+/// One `part` of a complex number.
+pub(super) fn part(ty: Type, part: u8) -> Kernel {
+    for_float!(ty, if part == 0 { kernel!(|z: Complex<T>| z.re) } else { kernel!(|z: Complex<T>| z.im) })
+}
+
+/// The complex number that has two parts.
+pub(super) fn whole(ty: Type) -> Kernel {
+    for_float!(ty, kernel!(|re: T, im: T| Complex::new(re, im)))
+}
+
+pub(super) fn conjugate(ty: Type) -> Kernel {
+    for_float!(ty, kernel!(|z: Complex<T>| Complex::new(z.re, -z.im)))
+}
+
+/// `z w`, or `z̄ w` if it `conjugates`.
+pub(super) fn complex_product(ty: Type, conjugates: bool) -> Kernel {
+    match (ty, conjugates) {
+        (Type::F32, false) => multiply_pairs::<f32, 8, false>,
+        (Type::F32, true) => multiply_pairs::<f32, 8, true>,
+        (_, false) => multiply_pairs::<f64, 4, false>,
+        (_, true) => multiply_pairs::<f64, 4, true>,
+    }
+}
+
+/// The parts of each product are computed side by side, `W` to a vector, which takes fewer shuffles than parting them.
+///
+/// # Safety
+/// See [`Kernel`].
+unsafe fn multiply_pairs<T: Real, const W: usize, const CONJUGATES: bool>(
+    destination: *mut u8,
+    [z, w, _]: [*const u8; 3],
+    len: usize,
+) {
+    #[inline(always)]
+    fn product<T: Real, const W: usize, const CONJUGATES: bool>(z: [T; W], w: [T; W]) -> [MaybeUninit<T>; W] {
+        let mut parts = [MaybeUninit::uninit(); W];
+        for (i, part) in parts.iter_mut().enumerate() {
+            let sign = T::from(if (i % 2 == 0) == CONJUGATES { 1.0 } else { -1.0 });
+            part.write(z[i & !1] * w[i] + z[i | 1] * w[i ^ 1] * sign);
+        }
+        parts
+    }
+    // SAFETY: the caller's promise.
+    let (results, z, w): (&mut [MaybeUninit<T>], &[T], &[T]) = unsafe {
+        (
+            from_raw_parts_mut(destination.cast(), 2 * len),
+            from_raw_parts(z.cast(), 2 * len),
+            from_raw_parts(w.cast(), 2 * len),
+        )
+    };
+    vectorized(
+        #[inline(always)]
+        move || {
+            let (results, z, w) = (results.as_chunks_mut(), z.as_chunks(), w.as_chunks());
+            for (result, (&z, &w)) in zip(results.0, zip(z.0, w.0)) {
+                prevent_loop_vectorization();
+                *result = product::<T, W, CONJUGATES>(z, w);
+            }
+            for (result, (&z, &w)) in
+                zip(results.1.as_chunks_mut().0, zip(z.1.as_chunks().0, w.1.as_chunks().0))
+            {
+                *result = product::<T, 2, CONJUGATES>(z, w);
+            }
+        },
+    );
+}
+
+/// A complex number times a real one, or over it.
+pub(super) fn scaled(ty: Type, op: Binary) -> Kernel {
+    for_float!(
+        ty,
+        match op {
+            Binary::Mul => kernel!(|z: Complex<T>, x: T| Complex::new(z.re * x, z.im * x)),
+            _ => kernel!(|z: Complex<T>, x: T| Complex::new(z.re / x, z.im / x)),
+        }
+    )
 }

@@ -1,8 +1,9 @@
 //! Joins the states of a fold, a block of lanes at a time.
 
+use super::lowering::Source;
 use super::machine::{Code, Machine, Registers};
 use super::prefetch::Prefetcher;
-use crate::backend::fused::Op;
+use crate::backend::fused::Fold;
 
 /// A state for each lane of a block, with a register for each of its values.
 pub(super) struct States {
@@ -22,10 +23,10 @@ pub(super) struct Reducer<'c> {
 }
 
 impl<'c> Reducer<'c> {
-    pub fn new([join, finish]: &'c [Code; 2], sizes: &'c [usize], lanes: usize) -> Self {
+    pub fn new([join, finish]: &'c [Code; 2], fold: &Fold, sizes: &'c [usize], lanes: usize) -> Self {
         Self {
-            join: Machine::new(join, lanes),
-            finish: Machine::new(finish, lanes),
+            join: Machine::of_fold(join, &fold.join, lanes),
+            finish: Machine::of_fold(finish, &fold.finish, lanes),
             sizes,
             lanes,
             spares: Vec::new(),
@@ -34,7 +35,7 @@ impl<'c> Reducer<'c> {
 
     pub fn no_states(&mut self) -> States {
         States {
-            registers: self.spares.pop().unwrap_or_else(|| Registers::new(self.sizes.len(), self.lanes)),
+            registers: self.spares.pop().unwrap_or_else(|| Registers::new(self.sizes.len(), 8 * self.lanes)),
             len: 0,
         }
     }
@@ -53,11 +54,11 @@ impl<'c> Reducer<'c> {
         old: &States,
         more: impl Fn(usize) -> *const u8,
         len: usize,
-        prefetcher: &mut Prefetcher,
+        prefetcher: Option<&mut Prefetcher>,
     ) -> States {
         let (new, shared, values) = (self.no_states().registers, old.len.min(len), self.sizes.len());
-        let argument = |op, _| match state_place(op).checked_sub(values) {
-            None => old.registers.get(state_place(op)).cast_const(),
+        let argument = |source, _| match state_place(source).checked_sub(values) {
+            None => old.registers.get(state_place(source)).cast_const(),
             Some(value) => more(value),
         };
         // SAFETY: both sets of states have the shared lanes, and the new registers are apart from them.
@@ -81,20 +82,20 @@ impl<'c> Reducer<'c> {
     pub fn join(&mut self, first: States, second: States) -> States {
         let more = |value| second.registers.get(value).cast_const();
         // SAFETY: those are the registers of states.
-        let joined = unsafe { self.joined(&first, more, second.len, &mut Prefetcher::new(1)) };
+        let joined = unsafe { self.joined(&first, more, second.len, None) };
         self.spares.extend([first.registers, second.registers]);
         joined
     }
 
     /// Joins the rows of a block in pairs, until one of this `width` is left.
     pub fn join_rows(&mut self, mut states: States, width: usize) -> States {
-        let (sizes, mut prefetcher) = (self.sizes, Prefetcher::new(1));
+        let sizes = self.sizes;
         while states.len > width {
             let half = (states.len / width).div_ceil(2) * width;
             let rest = std::mem::replace(&mut states.len, half) - half;
             let more = |value| states.registers.get(value).wrapping_add(half * sizes[value]).cast_const();
             // SAFETY: those are the lanes from `half` on, which hold states.
-            let joined = unsafe { self.joined(&states, more, rest, &mut prefetcher) };
+            let joined = unsafe { self.joined(&states, more, rest, None) };
             self.recycle(std::mem::replace(&mut states, joined));
         }
         states
@@ -103,14 +104,14 @@ impl<'c> Reducer<'c> {
     /// Computes the results for all of `len` states. They last as long as the states, and until the next call.
     pub fn finish(&mut self, states: &States, len: usize) -> &Machine<'c> {
         assert_eq!(states.len, len);
-        let argument = |op, _| states.registers.get(state_place(op)).cast_const();
+        let argument = |source, _| states.registers.get(state_place(source)).cast_const();
         // SAFETY: this many lanes hold a state, whose types are the ones that `finish` was written for.
-        unsafe { self.finish.run(len, argument, |_| None, &mut Prefetcher::new(1)) };
+        unsafe { self.finish.run(len, argument, |_| None, None) };
         &self.finish
     }
 }
 
-fn state_place(op: Op) -> usize {
-    let Op::State(place) = op else { unreachable!("a fold reads only its states") };
-    place.into()
+pub(super) fn state_place(source: Source) -> usize {
+    let Source::State(place) = source else { unreachable!("a fold reads only its states") };
+    place
 }

@@ -1,27 +1,31 @@
 //! One thread's share of a fused pass.
 
+use std::iter::zip;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::access::{Access, Runs, store_pairs};
+use super::access::Access;
 use super::blocks::Block;
+use super::lowering::Source;
 use super::machine::Machine;
 use super::prefetch::Prefetcher;
 use super::reducer::{Reducer, States};
-use super::{Accessor, Plan};
-use crate::backend::fused::Op;
+use super::{Job, Method, Plan};
 
 /// A block, and its first element in each operand.
 pub(super) struct Cursor<'p> {
-    plan: &'p Plan<'p>,
+    plan: &'p Plan,
+    starts: &'p [*mut u8],
     pub block: &'p Block,
     pub addresses: SmallVec<[*mut u8; 6]>,
 }
 
 impl Cursor<'_> {
     pub fn move_to(&mut self, kept: usize, folded: usize) {
-        self.addresses.copy_from_slice(&self.plan.nest.starts);
+        for (address, (start, &offset)) in zip(&mut self.addresses, zip(self.starts, &self.plan.offsets)) {
+            *address = start.wrapping_add(offset);
+        }
         self.block = self.plan.blocks.locate(kept, folded, &mut self.addresses);
     }
 
@@ -30,63 +34,48 @@ impl Cursor<'_> {
         let moving = self.plan.blocks.next_strides().iter().enumerate().filter(|&(_, &stride)| stride != 0);
         moving.filter(|&(place, _)| matches!(self.block.access(place), Access::Contiguous)).map(
             |(place, &stride)| {
-                (
-                    self.addresses[place].wrapping_offset(stride).cast_const(),
-                    self.plan.operands[place].part_size,
-                )
+                (self.addresses[place].wrapping_offset(stride).cast_const(), self.plan.operands[place].size)
             },
         )
     }
 
     /// # Safety
-    /// `op` is a node of the body, and the `register` has space for a block.
+    /// The `source` is one of the body's, and the `register` has space for a block.
     #[inline]
-    unsafe fn fetch(&self, op: Op, register: *mut u8) -> *const u8 {
-        let Op::Load { input, part } = op else { unreachable!("an interpreted body reads only its inputs") };
-        let place = self.plan.outputs + usize::from(input);
-        let Accessor { load, part_size, .. } = self.plan.operands[place];
-        let first = self.addresses[place].wrapping_add(usize::from(part) * part_size);
+    unsafe fn fetch(&self, source: Source, register: *mut u8) -> *const u8 {
+        let Source::Input(input) = source else { unreachable!("a body reads only its inputs") };
+        let place = self.plan.outputs + input;
         // SAFETY: a `Pass` may read its inputs at every index of the nest.
-        unsafe { load(register, first, self.block.access(place), self.block.lanes) }
+        unsafe {
+            (self.plan.operands[place].load)(
+                register,
+                self.addresses[place],
+                self.block.access(place),
+                self.block.lanes,
+            )
+        }
     }
 
-    /// The output itself, if it can stand for the register of the only result.
-    fn destination(&self) -> Option<*mut u8> {
+    /// The only output itself, if it can stand for a register.
+    pub fn destination(&self) -> Option<*mut u8> {
         let is_direct = self.plan.stores_registers && matches!(self.block.access(0), Access::Contiguous);
         is_direct.then_some(self.addresses[0])
     }
 
     /// # Safety
-    /// The `machine` has just run the last program of the pass, for this block, which no other thread has.
+    /// `values` gives the address of this block's elements of each output, in their register type. No other thread has the block.
     #[inline]
-    pub unsafe fn store(&self, machine: &Machine) {
-        let mut result = 0;
+    pub unsafe fn store(&self, values: impl Fn(usize) -> *const u8) {
         for (place, accessor) in self.plan.operands[..self.plan.outputs].iter().enumerate() {
-            if let (2, size @ (4 | 8), Access::Runs(Runs { starts: [_], len, step })) =
-                (accessor.parts, accessor.part_size, self.block.access(place))
-                && step == 2 * size as isize
-            {
-                let store = if size == 4 { store_pairs::<u32> } else { store_pairs::<u64> };
-                // SAFETY: as below. A part that is loaded from complex elements is a copy.
-                unsafe {
-                    store(self.addresses[place], [result, result + 1].map(|part| machine.result(part)), len)
-                };
-                result += 2;
-                continue;
-            }
-            for part in 0..accessor.parts {
-                let first = self.addresses[place].wrapping_add(part * accessor.part_size);
-                // SAFETY: the caller's promise, and the results of a `Pass` have the types of its outputs.
-                unsafe {
-                    (accessor.store)(
-                        first,
-                        self.block.access(place),
-                        machine.result(result),
-                        self.block.results,
-                    )
-                };
-                result += 1;
-            }
+            // SAFETY: the caller's promise, and a `Pass` may write its outputs.
+            unsafe {
+                (accessor.store)(
+                    self.addresses[place],
+                    self.block.access(place),
+                    values(place),
+                    self.block.stored,
+                )
+            };
         }
     }
 }
@@ -95,19 +84,35 @@ impl Cursor<'_> {
 pub(super) struct Worker<'p> {
     pub cursor: Cursor<'p>,
     pub body: Machine<'p>,
-    prefetcher: Prefetcher,
+    prefetcher: Option<Prefetcher>,
     reducer: Option<Reducer<'p>>,
 }
 
 impl<'p> Worker<'p> {
-    pub fn new(plan: &'p Plan) -> Self {
-        let block = &plan.blocks.full;
-        let kernels = plan.body.kernels() + plan.fold.as_ref().map_or(0, |[join, _]| join.kernels());
+    #[inline]
+    pub fn new(Job { plan, recipe, nest }: Job<'p>) -> Self {
+        let block = plan.blocks.full();
         Self {
-            cursor: Cursor { plan, block, addresses: SmallVec::from_slice(&plan.nest.starts) },
-            body: Machine::new(&plan.body, block.lanes),
-            prefetcher: Prefetcher::new(kernels),
-            reducer: plan.fold.as_ref().map(|codes| Reducer::new(codes, &plan.state_sizes, block.lanes)),
+            cursor: Cursor {
+                plan,
+                starts: &nest.starts,
+                block,
+                addresses: SmallVec::from_slice(&nest.starts),
+            },
+            // SAFETY: a uniform input has its one element at the start of the nest.
+            body: unsafe {
+                Machine::new(&plan.body, &recipe.body, block.lanes, &|input, register| {
+                    let place = plan.outputs + input;
+                    (plan.operands[place].load)(register, nest.starts[place], Access::Repeated, 1)
+                })
+            },
+            prefetcher: plan.prefetched_kernels.map(Prefetcher::new),
+            reducer: match (&plan.method, &recipe.fold) {
+                (Method::Fold { codes, sizes }, Some(fold)) => {
+                    Some(Reducer::new(codes, fold, sizes, block.lanes))
+                }
+                _ => None,
+            },
         }
     }
 
@@ -119,14 +124,15 @@ impl<'p> Worker<'p> {
     pub fn evaluate(&mut self, kept: usize, folded: usize) {
         let Self { cursor, body, prefetcher, .. } = self;
         cursor.move_to(kept, folded);
-        if cursor.plan.prefetches {
+        if let Some(prefetcher) = prefetcher {
             prefetcher.aim_at(cursor.streams_ahead(), cursor.block.lanes);
         }
         // SAFETY: no block is larger than the full one, and a `Pass` loads each input as its own type. An input that
         // overlaps the destination is the same elements, and the only result is computed last.
         unsafe {
-            let fetch = |op, register| cursor.fetch(op, register);
-            body.run(cursor.block.lanes, fetch, |_| cursor.destination(), prefetcher);
+            let fetch = |source, register| cursor.fetch(source, register);
+            let destination = |_| cursor.destination().filter(|_| matches!(cursor.plan.method, Method::Map));
+            body.run(cursor.block.lanes, fetch, destination, prefetcher.as_mut());
         }
     }
 
@@ -134,7 +140,7 @@ impl<'p> Worker<'p> {
         self.evaluate(kept, 0);
         if self.cursor.destination() != Some(self.body.result(0).cast_mut()) {
             // SAFETY: the body is the last program of a pass without a fold.
-            unsafe { self.cursor.store(&self.body) };
+            unsafe { self.cursor.store(|place| self.body.result(place)) };
         }
     }
 
@@ -164,15 +170,17 @@ impl<'p> Worker<'p> {
         self.evaluate(kept, folded);
         let (reducer, lanes) = (self.reducer.as_mut().expect("the pass is a fold"), self.cursor.block.lanes);
         // SAFETY: the body has just given a state for each lane.
-        let joined =
-            unsafe { reducer.joined(&states, |value| self.body.result(value), lanes, &mut self.prefetcher) };
+        let joined = unsafe {
+            reducer.joined(&states, |value| self.body.result(value), lanes, self.prefetcher.as_mut())
+        };
         reducer.recycle(states);
         joined
     }
 
     fn store_finished(&mut self, states: &States) {
         let reducer = self.reducer.as_mut().expect("the pass is a fold");
+        let finish = reducer.finish(states, self.cursor.block.results);
         // SAFETY: `finish` is the last program of a fold.
-        unsafe { self.cursor.store(reducer.finish(states, self.cursor.block.results)) };
+        unsafe { self.cursor.store(|place| finish.result(place)) };
     }
 }

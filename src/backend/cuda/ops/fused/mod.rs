@@ -16,19 +16,26 @@ use crate::Result;
 use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::jit::kernel::Generated;
 use crate::backend::cuda::jit::launch::{Grid, THREADS};
-use crate::backend::fused::Pass;
+use crate::backend::fused::Recipe;
 use crate::backend::{Axis, Nest};
 use crate::backend::{Buffer, Layout, Memory, Strided, View};
 use crate::tuning::gpu as tuning;
+use crate::types::element::DType;
 
 /// The most that a kernel's parameter may take, on every supported card.
 const PARAMETER_BYTES: usize = 4096;
 /// A job's capacity for digits is rounded up to a multiple of this, so that arrays of up to seven axes share their kernels.
 const DIGIT_STEP: usize = 8;
 
-pub(crate) fn evaluate(gpu: &Gpu, pass: Pass) -> Result<()> {
-    let Pass { recipe, outputs, inputs, mut nest } = pass;
-    let text = || Text { recipe, outputs: &outputs, inputs: &inputs, digits: 0, is_indirect: false };
+/// Runs the parts of a `Pass`.
+pub(in crate::backend) fn evaluate(
+    gpu: &Gpu,
+    recipe: &Recipe,
+    outputs: &[DType],
+    inputs: &[Option<DType>],
+    mut nest: Nest,
+) -> Result<()> {
+    let text = || Text { recipe, outputs, inputs, digits: 0, is_indirect: false };
     let workload = Workload {
         threads: tuning::RESIDENT_THREADS * gpu.card.multiprocessors,
         items: text().items(),
@@ -75,8 +82,8 @@ fn reduce(gpu: &Gpu, text: Text, nest: &Nest, mut walk: Walk) -> Result<()> {
     Launch::new(gpu, text, &starts, &walk, false)?.queue(gpu)?;
 
     let starts = nest.starts[..outputs.len()].iter().copied().chain(states.iter().map(Strided::start));
-    let (inputs, nest) = (recipe.state_dtypes().map(Some).collect(), Nest::merged(starts.collect(), axes));
-    evaluate(gpu, Pass { recipe: &recipe.resumed(), outputs: outputs.into(), inputs, nest })
+    let inputs = Vec::from_iter(recipe.state_dtypes().map(Some));
+    evaluate(gpu, &recipe.resumed(), outputs, &inputs, Nest::merged(starts.collect(), axes))
 }
 
 /// A kernel with its job, which needs no more memory to run.

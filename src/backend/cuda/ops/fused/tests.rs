@@ -109,8 +109,14 @@ pub(crate) fn compile(target: Target) {
         let bytes = 8 * job::words(recipe, &nest.starts, &walk, DIGIT_STEP, true).len();
 
         let source = ("generated.cu", &*format!("{text}static_assert(sizeof(Job) == {bytes});"));
-        let request =
-            Request { source, headers: HEADERS, kernels: &["fused".into()], target, contracts: false };
+        let request = Request {
+            source,
+            headers: HEADERS,
+            kernels: &["fused".into()],
+            target,
+            contracts: false,
+            optimizes: false,
+        };
         assert_eq!(nvrtc.compile(&request).unwrap_or_else(|error| panic!("{error}")).symbols.len(), 1);
     });
 }

@@ -51,10 +51,8 @@ impl Text<'_> {
 
     /// Declares a constant for each node of `program` that is needed.
     fn statements(&self, f: &mut Formatter, program: &Program) -> fmt::Result {
-        for (id, (&node, last_use)) in
-            program.nodes().iter().zip(program.last_uses(program.results())).enumerate()
-        {
-            if last_use.is_some() {
+        for (id, (&node, is_live)) in program.nodes().iter().zip(program.live_nodes()).enumerate() {
+            if is_live {
                 writeln!(f, "    const {} v{id} = {};", register(node.ty), self.expression(program, node))?;
             }
         }
@@ -138,19 +136,19 @@ impl Text<'_> {
         for (i, ty) in values().filter(|_| self.recipe.reduces()) {
             writeln!(f, "    element<{ty}>(at[{i}]) = a.value{i};")?;
         }
-        let shuffles =
-            list(values().map(|(i, ty)| format!("{ty}(__shfl_xor_sync(lanes, +a.value{i}, distance))")));
-        writeln!(
-            f,
-            "}}\nState shuffled(const State& a, u32 lanes, int distance) {{ return {{{shuffles}}}; }}"
-        )
+        let shuffles = list(values().map(|(i, ty)| format!("{ty}(__shfl_sync(lanes, +a.value{i}, source))")));
+        writeln!(f, "}}\nState shuffled(const State& a, u32 lanes, int source) {{ return {{{shuffles}}}; }}")
     }
 }
 
 impl Hash for Text<'_> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         (self.mode(), self.outputs, self.inputs, self.digits, self.is_indirect).hash(hasher);
-        self.recipe.programs().for_each(|program| (program.nodes(), program.results()).hash(hasher));
+        let later = self.recipe.fold.iter().flat_map(|fold| &fold.join_later);
+        self.recipe
+            .programs()
+            .chain(later)
+            .for_each(|program| (program.nodes(), program.results()).hash(hasher));
     }
 }
 
@@ -174,10 +172,15 @@ impl Display for Text<'_> {
         match &recipe.fold {
             Some(fold) => {
                 self.returning_state(f, "join(const State& a, const State& b)", &fold.join)?;
+                let later = fold.join_later.as_ref().unwrap_or(&fold.join);
+                self.returning_state(f, "join_later(const State& a, const State& b)", later)?;
                 self.outputs(f, &fold.finish)?;
             }
             None => {
-                writeln!(f, "State join(const State& a, const State& b);")?;
+                writeln!(
+                    f,
+                    "State join(const State&, const State&), join_later(const State&, const State&);"
+                )?;
                 self.outputs(f, &recipe.unchanged_state())?;
             }
         }

@@ -90,7 +90,7 @@ struct Walker {
             return body(*loaded, job.scalars);
         } else {
             const State first = join_in_pairs<COUNT / 2>(loaded);
-            return join(first, join_in_pairs<COUNT / 2>(loaded + COUNT / 2));
+            return join_later(first, join_in_pairs<COUNT / 2>(loaded + COUNT / 2));
         }
     }
 
@@ -117,15 +117,13 @@ void run(const Job& job) {
         bool has_total = false;
         // The lanes of a group hold neighbouring elements. Each lane gets its inclusive prefix, and all get the total.
         auto scan = [&](State own) {
-            State all = own;
 #pragma unroll 1
             for (int distance = 1; distance < group; distance *= 2) {
-                const State other = shuffled(all, lanes, distance);
-                if (lane & distance) own = join(other, own);
-                all = join(all, other);
+                const State earlier = shuffled(own, lanes, greater(lane - distance, lane & -group));
+                if ((lane & (group - 1)) >= distance) own = join(earlier, own);
             }
-            if (has_total) own = join(total, own), all = group > 1 ? join(total, all) : own;
-            total = all, has_total = true;
+            if (has_total) own = join(total, own);
+            total = group > 1 ? shuffled(own, lanes, lane | (group - 1)) : own, has_total = true;
             return own;
         };
         // The last round may be short. The idle lanes come last, so their dummy values reach no stored prefix.
@@ -142,11 +140,11 @@ void run(const Job& job) {
 #pragma unroll 1
         for (int round = 0; walker.left > 0; ++round) {
             const State next = ITEMS == 1 || walker.left >= ITEMS ? walker.join_next<ITEMS>() : walker.join_next<1>();
-            partial = round % RUN == 0 ? next : join(partial, next);
-            if (round % RUN == RUN - 1 || walker.left == 0) total = round < RUN ? partial : join(total, partial);
+            partial = round % RUN == 0 ? next : join_later(partial, next);
+            if (round % RUN == RUN - 1 || walker.left == 0) total = round < RUN ? partial : join_later(total, partial);
         }
 #pragma unroll 1
-        for (int distance = group / 2; distance > 0; distance /= 2) total = join(total, shuffled(total, lanes, distance));
+        for (int distance = group / 2; distance > 0; distance /= 2) total = join(total, shuffled(total, lanes, lane ^ distance));
         if (lane & (group - 1)) return;
         if (job.finishes) walker.write(total);
         else store_state(total, walker.at);

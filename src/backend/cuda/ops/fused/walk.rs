@@ -83,7 +83,13 @@ impl Walk {
             return Self::new(nest, along, pace, steps, 1);
         }
         let widest = if nest.crossing.is_some() { tuning::FUSED_TILE_PACE } else { WARP };
+        // Where the lines fill the card anyway, fewer lanes share each, so that a thread has more work than its start and its joins.
+        let is_full = nest.len() / axis.len * tuning::FUSED_TILE_PACE >= workload.threads;
+        let for_many = (axis.len / tuning::FUSED_LINE_STEPS).max(tuning::FUSED_TILE_PACE);
+        let widest = if is_full { widest.min(for_many) } else { widest };
         let group = 1 << (axis.len / workload.items).clamp(1, widest).ilog2();
+        let steps =
+            if is_full && axis.len / group < most { steps.max(axis.len.div_ceil(group)) } else { steps };
         Self::new(nest, 0, group, steps, group)
     }
 
