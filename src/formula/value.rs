@@ -74,6 +74,10 @@ impl<'b> Value<'b> {
 
     /// `|x|`, in f64.
     pub fn modulus(self) -> Var<'b> {
+        // The squares of narrower parts neither overflow nor underflow in f64.
+        if self.im.is_some() && self.re.ty() == Type::F32 {
+            return self.widened().norm_sqr().re.sqrt();
+        }
         self.widened().unary(Unary::Abs).re
     }
 
@@ -188,8 +192,10 @@ impl<'b> Value<'b> {
     pub fn powi(self, exponent: i64) -> Self {
         if self.im.is_none() && self.re.ty().is_float() && !(-2..=4).contains(&exponent) {
             // An f32 does not hold every exponent.
-            let exponent = self.re.builder.scalar(Type::F64, Type::F64.encode(exponent as f64));
-            return self.real(self.re.convert(Type::F64).binary(Binary::Pow, exponent).convert(self.re.ty()));
+            let ty =
+                if exponent.unsigned_abs() <= 1 << f32::MANTISSA_DIGITS { self.re.ty() } else { Type::F64 };
+            let exponent = self.re.builder.scalar(ty, ty.encode(exponent as f64));
+            return self.real(self.re.convert(ty).binary(Binary::Pow, exponent).convert(self.re.ty()));
         }
         let base = if exponent < 0 { self.recip() } else { self };
         by_squaring(base, exponent.unsigned_abs(), |a, b| a.binary(Binary::Mul, b))
