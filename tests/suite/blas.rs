@@ -95,6 +95,19 @@ fn trmm_and_trsm_across_blocks<S: Site, A: Scalar>() {
     });
 }
 
+/// A product or a solve with one vector has kernels of its own, which take several rows or columns at a time.
+fn one_vector<S: Site, A: Scalar>() {
+    let mut source = Source::<A>::new(14);
+    each!(m in [4, 7, 8, 9, 33, 150], k in [4, 8, 17, 67, 1100], op in OPS, {
+        let other = source.pick(&OPS);
+        check_gemm::<S, A>(&mut source, [m, 1, k], [op, other]);
+    });
+    each!(order in [4, 7, 8, 9, 33, 150], triangle in TRIANGLES, op in OPS, {
+        let (options, alpha) = ((source.pick(&SIDES), triangle, op, source.pick(&DIAGS)), source.scalar());
+        check_triangular::<S, A>(&mut source, [order, 1], options, alpha);
+    });
+}
+
 fn geadd_and_gemerge<S: Site, A: Scalar>() {
     let mut source = Source::<A>::new(13);
     each!(m in SIZES.into_iter().chain([300]), n in [0, 1, 5, 50, 270], {
@@ -125,6 +138,7 @@ for_every_site_and_scalar!(
     geadd_and_gemerge,
     trsm_by_an_extreme_diagonal,
     gemm,
+    one_vector,
     trmm_and_trsm,
     trmm_and_trsm_across_blocks
 );

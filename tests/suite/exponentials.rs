@@ -68,7 +68,20 @@ fn uncoupled_blocks<A: Scalar>() {
     }
 }
 
-for_every_scalar!(stiff_reversible_rates, long_times, mixed_units, uncoupled_blocks);
+/// The powers of these matrices are far smaller than their norms suggest, so the larger ones are squared less often.
+fn far_from_normal<A: Scalar>() {
+    each!(n in [22, 24, 40], size in [3.0, 100.0], {
+        // With J the shift, `A = I + size · J` has the exponential `e Σ (size · J)ᵏ / k!`. Here J moves by half the order, so J² = 0.
+        let a = Array2::from_shape_fn((n, n), |(i, j)| f64::from(i == j) + size * f64::from(i + n / 2 == j));
+        assert_exponential::<A>(&a, &(&a * E), 30.0);
+        // A matrix whose square is the identity has the exponential `cosh 1 + A sinh 1`.
+        let sign = |i: usize| if i < n / 2 { 1.0 } else { -1.0 };
+        let a = Array2::from_shape_fn((n, n), |(i, j)| sign(i) * f64::from(i == j) + size * f64::from(i < n / 2 && j >= n / 2));
+        assert_exponential::<A>(&a, &(Array2::<f64>::eye(n) * 1_f64.cosh() + &a * 1_f64.sinh()), 100.0);
+    });
+}
+
+for_every_scalar!(stiff_reversible_rates, long_times, mixed_units, uncoupled_blocks, far_from_normal);
 
 #[test]
 fn a_number_gets_its_own_exponential() {

@@ -249,7 +249,7 @@ fn exponential(a: &Dense) -> Dense {
 
 fn exponentials<S: Site, A: Scalar>() {
     let mut source = Source::<A>::new(204);
-    for n in [0, 1, 2, 7, 40] {
+    for n in [0, 1, 2, 7, 23, 24, 40] {
         let a = [0.0, 1e-9, 0.3, 1.0, 4.0].map(|size| rounded::<A>(&(source.uniform([n, n]) * size)));
         let mut stacked = Array3::from_shape_fn((6, n, n), |(member, i, j)| A::narrow(a[member % 5][(i, j)]));
         stacked.iter_mut().last().into_iter().for_each(|entry| *entry = A::narrow(NAN));

@@ -30,6 +30,13 @@ fn results_are_written_whole_from_every_layout() {
         assert_eq!(view.lazy().max_axis(Axis(0)).unwrap(), a.fold_axis(Axis(0), 0.0, |&a: &f64, &b| a.max(b)));
         assert_eq!(view.lazy().cumsum(Axis(0)).unwrap().row(shape[0] - 1), a.sum_axis(Axis(0)));
         assert_eq!(view.index_select(Axis(1), &array![0, 0]).unwrap(), a.select(Axis(1), &[0, 0]));
+        assert_eq!(view.lazy().cumsum(Axis(1)).unwrap().column(shape[1] - 1), a.sum_axis(Axis(1)));
+        assert_eq!(view.lazy().argmin_axis(Axis(1)).unwrap()[0], 0);
+        assert_eq!(view.matvec(&a.row(0)).unwrap(), a.dot(&a.row(0)));
+        assert_eq!(view.index_select(Axis(0), &array![0, 0]).unwrap(), a.select(Axis(0), &[0, 0]));
+        let (z, single) = (a.mapv(|a| c64(a, 1.0)), a.mapv(|a| a as f32));
+        assert_eq!((view.lazy().cast::<Complex64>() * &z).eval().unwrap(), a.mapv(|a| c64(a * a, a)));
+        assert_eq!(single.to_transposed(Op::Trans).unwrap(), single.t());
         placed.view_mut().update(|a| -a).unwrap();
         placed.view_mut().geadd(Op::NoTrans, 3.0, &a, 1.0).unwrap();
         assert_eq!(placed.read(), 2.0 * &a);
@@ -39,7 +46,7 @@ fn results_are_written_whole_from_every_layout() {
 #[test]
 fn solvers_read_no_unwritten_workspace() {
     let mut source = Source::<f64>::new(230);
-    for n in [5, 35] {
+    for n in [5, 35, 64] {
         let (dense, sides) = (source.positive_definite(n), source.uniform([n, 2]));
         let (a, b) = (narrow::<f64>(&dense), narrow::<f64>(&sides));
         let solutions = [

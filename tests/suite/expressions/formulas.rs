@@ -73,6 +73,39 @@ fn random_formulas_give_ndarrays_bits<S: Site>() {
     (10..16).for_each(check::<S, f32>);
 }
 
+/// The CPU keeps the parts of a complex number together where it can, and must round as it does when they are apart.
+fn complex_formulas_give_ndarrays_bits<S: Site>() {
+    fn check<S: Site, A: Scalar>() {
+        let mut source = Source::<A>::new(40);
+        each!(shape in [[1, 1], [3, 5], [37, 41], [130, 70]], layout in LAYOUTS, {
+            let ([a, b], c) = ([0; 2].map(|_| narrow::<A>(&source.uniform(shape))), A::narrow(source.scalar()));
+            let (x, y) = (place::<S, _, _>(&a, layout), place::<S, _, _>(&b, source.pick(&LAYOUTS)));
+            let (x, y, conj) = (x.view(), y.view(), b.mapv(|b| A::narrow(b.widen().conj())));
+            assert_eq!(host((x.lazy() - y.lazy()).eval()), &a - &b);
+            assert_eq!(host((-x.lazy() * y.lazy() + x.lazy()).eval()), &a - &a * &b);
+            assert_eq!(host((x.lazy() * c + y.lazy().conj()).eval()), a.mapv(|a| a * c) + &conj);
+            assert_eq!(host((x.lazy() * y.lazy().conj() * x.lazy()).eval()), &a * &conj * &a);
+        });
+    }
+    check::<S, Complex32>();
+    check::<S, Complex64>();
+}
+
+/// A pass is worked out once and kept, so each run must bring its own addresses and scalars.
+fn a_repeated_formula_reads_its_new_operands<S: Site>() {
+    let values = Array3::from_shape_fn((4, 9, 9), |(k, i, j)| (100 * k + 10 * i + j) as f64);
+    each!(layout in LAYOUTS, {
+        each!(k in 0..4, other in [k, 3 - k], {
+            let (a, b, c) = (values.slice(s![k, .., ..]), values.slice(s![other, .., ..]), k as f64);
+            let [x, y] = [a, b].map(|matrix| place::<S, _, _>(&matrix.to_owned(), layout));
+            let (x, y) = (x.view(), y.view());
+            let (formula, expected) = (x.lazy() * c + y.lazy() * 2.0, &a * c + &b * 2.0);
+            assert_eq!(host(formula.eval()), expected);
+            assert_eq!(host(formula.sum_axis(Axis(k % 2))), expected.sum_axis(Axis(k % 2)));
+        });
+    });
+}
+
 fn updates_read_the_old_values<S: Site>() {
     for (n, layout) in [2, 45, 300].into_iter().flat_map(|n| LAYOUTS.map(|layout| (n, layout))) {
         let values = Array2::from_shape_fn((n, n), |(i, j)| (i * 1000 + j) as f64);
@@ -101,6 +134,8 @@ fn indices_count_along_their_axis<S: Site>() {
 
 for_every_site!(
     random_formulas_give_ndarrays_bits,
+    complex_formulas_give_ndarrays_bits,
+    a_repeated_formula_reads_its_new_operands,
     updates_read_the_old_values,
     indices_count_along_their_axis
 );

@@ -50,6 +50,7 @@ pub fn each_kernel_once() {
     assert_eq!(a.lazy().sum(), Ok(values.sum()));
     for axis in [Axis(0), Axis(1)] {
         assert_eq!(host(a.lazy().sum_axis(axis)), values.sum_axis(axis));
+        assert_eq!(host(a.lazy().argmax_axis(axis))[0], if axis == Axis(0) { 10 } else { 7 });
         let last = values.len_of(axis) - 1;
         assert_eq!(host(a.lazy().cumsum(axis)).index_axis(axis, last), values.sum_axis(axis));
         assert_eq!(host(a.index_select(axis, &array![last, 0])), values.select(axis, &[last, 0]));

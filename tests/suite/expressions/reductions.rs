@@ -57,6 +57,30 @@ fn every_axis_and_layout<S: Site>() {
     }
 }
 
+/// An array that is reduced as it is takes compiled loops, which read it in place and have a remainder after their vectors.
+fn plain_arrays<S: Site>() {
+    fn check<S: Site, A: ndarray_accel::Precision + num_traits::Float>() {
+        let shapes: [&[usize]; 7] =
+            [&[1, 2], &[7, 9], &[33, 16], &[5, 67, 3], &[600, 19], &[3, 2100], &[2, 33_000]];
+        each!((seed, shape) in (0..).zip(shapes), layout in LAYOUTS, axis in (0..shape.len()).map(Axis), {
+            let values = integers(shape, seed);
+            let (placed, case) = (place::<S, _, _>(&values.mapv(|x| A::from(x).unwrap()), layout), (shape, layout, axis));
+            let (view, wide) = (placed.view(), |a: ArrayD<A>| a.mapv(|x| x.to_f64().unwrap()));
+            let least = |line: ArrayView1<f64>| line.fold(f64::MAX, |a, &b| a.min(b));
+            assert_eq!(wide(host(view.lazy().sum_axis(axis))), values.sum_axis(axis), "{case:?}");
+            assert_eq!(wide(host(view.lazy().min_axis(axis))), values.map_axis(axis, least), "{case:?}");
+            let places = values.map_axis(axis, |line| first_at(line.iter().copied(), least(line)));
+            assert_eq!(host(view.lazy().argmin_axis(axis)), places, "{case:?}");
+            assert_eq!(view.lazy().gt(A::one()).count(), Ok(values.iter().filter(|&&x| x > 1.0).count()), "{case:?}");
+            let mut sums = values.clone();
+            sums.accumulate_axis_inplace(axis, |before, sum| *sum += before);
+            assert_eq!(wide(host(view.lazy().cumsum(axis))), sums, "{case:?}");
+        });
+    }
+    check::<S, f32>();
+    check::<S, f64>();
+}
+
 fn sums_keep_their_digits<S: Site>() {
     let mut ones = Array2::<f32>::ones((4097, 2));
     ones.row_mut(0).fill(2_f32.powi(24));
@@ -87,7 +111,7 @@ fn sums_keep_their_digits<S: Site>() {
     }
 }
 
-for_every_site!(every_axis_and_layout, sums_keep_their_digits);
+for_every_site!(every_axis_and_layout, plain_arrays, sums_keep_their_digits);
 
 #[test]
 fn bits_repeat_whatever_the_threads() {
