@@ -25,7 +25,7 @@ use num_complex::Complex64;
 pub(crate) use operands::{PanelMethod, Pivoting, RankUpdate, RowSwaps, Sweeps, Symmetry, Triangular};
 pub(crate) use rates::Rates;
 use spectral::Spectral;
-pub(crate) use spectral::{BANDWIDTH, BidiagonalSvd, Bisection, Bulges, Diamonds, Merge, OneStage};
+pub(crate) use spectral::{BANDWIDTH, BidiagonalSvd, Bisection, Bulges, Diamonds, Merge};
 use tasks::Task;
 pub(crate) use tasks::{Part, Priority, Tasks, Tiled, Tiling};
 use traits::{Auxiliary, Blas, Elementwise, GpuInfo, Memory, Panels, Scheduling, StripWork};

@@ -25,9 +25,23 @@ pub(crate) trait Spectral {
     /// the iteration has not converged. If there is a `right` for `V`, then `U` overwrites `a`.
     fn small_svd(&self, values: MatMut, a: MatMut, right: Option<MatMut>) -> Result<()>;
 
-    /// The kernels for a matrix of this type and order, if it is reduced fastest in one stage.
-    fn one_stage(&self, _dtype: DType, _order: usize) -> Option<&dyn OneStage> {
-        None
+    /// Whether a matrix of this type and order is reduced fastest in one stage.
+    fn prefers_one_stage(&self, dtype: DType, order: usize) -> bool;
+
+    /// Reduces such a Hermitian matrix, of which both triangles are read, and writes `diagonals` as [`Self::chase_bulges`] does. It
+    /// leaves its reflectors as a reduction to a band of width one would: the vectors in `a`, and each `τ` in a row of `taus`.
+    fn tridiagonalize(&self, diagonals: MatMut, a: MatMut, taus: MatMut) -> Result<()>;
+
+    /// Solves a tridiagonal matrix by the QL iteration, if that is the fastest way, and returns whether it has. The `values` ascend,
+    /// and are NaN if it has not converged. The `vectors` are those from the `first` on.
+    fn iterate_tridiagonal(
+        &self,
+        _values: MatMut,
+        _vectors: MatMut,
+        _first: usize,
+        _diagonals: MatRef,
+    ) -> Result<bool> {
+        Ok(false)
     }
 
     fn bidiagonal_svd(&self) -> Option<&dyn BidiagonalSvd> {
@@ -58,28 +72,11 @@ pub(crate) trait Spectral {
     fn diamond_tile(&self, order: usize) -> usize;
 }
 
-/// Kernels for matrices that fit a cache. The reductions write `diagonals` as [`Spectral::chase_bulges`] does. They leave their
-/// reflectors as a reduction to a band of width one would: the vectors in `a`, and each `τ` in a row of `taus`.
-pub(crate) trait OneStage {
-    /// Reduces a Hermitian matrix, of which both triangles are read.
-    fn tridiagonalize(&self, diagonals: MatMut, a: MatMut, taus: MatMut) -> Result<()>;
-
-    /// Solves a tridiagonal matrix by the QL iteration, if its order is small enough for that to be fastest, and returns whether it
-    /// has. The `values` ascend, and are NaN if it has not converged. The `vectors` are those from the `first` on.
-    fn iterate_tridiagonal(
-        &self,
-        values: MatMut,
-        vectors: MatMut,
-        first: usize,
-        diagonals: MatRef,
-    ) -> Result<bool>;
-
-    /// Reduces a square to a lower bidiagonal matrix. The `taus` of the left reflectors come first.
-    fn bidiagonalize(&self, diagonals: MatMut, a: MatMut, taus: [MatMut; 2]) -> Result<()>;
-}
-
 /// The SVD of a bidiagonal matrix as such, where that is faster than solving a tridiagonal one of twice its order.
 pub(crate) trait BidiagonalSvd {
+    /// Like [`Spectral::tridiagonalize`], but reduces a square to a lower bidiagonal matrix. The `taus` of the left reflectors come first.
+    fn bidiagonalize(&self, diagonals: MatMut, a: MatMut, taus: [MatMut; 2]) -> Result<()>;
+
     /// The largest singular triplets of a lower bidiagonal matrix, the left vectors first. The `values` are negated, so that they
     /// ascend like eigenvalues, and are NaN if the iteration has not converged. The `sides` may have no columns.
     fn by_iteration(&self, values: MatMut, sides: [MatMut; 2], diagonals: MatRef) -> Result<()>;

@@ -7,7 +7,7 @@ use ndarray::{Ix1, Ix3};
 use crate::support::*;
 
 /// Orders on both sides of each change of thread team, leaf, diamond and level.
-const ORDERS: [usize; 15] = [0, 1, 2, 3, 5, 9, 17, 32, 33, 34, 64, 65, 97, 129, 200];
+const ORDERS: [usize; 16] = [0, 1, 2, 3, 5, 9, 17, 32, 33, 34, 64, 65, 80, 81, 129, 200];
 
 pub fn reals<A: Scalar>(values: &impl Operand<Elem = A::Real, Dim = Ix1>) -> Array1<f64> {
     values.to_host().unwrap().mapv(|value| num_traits::ToPrimitive::to_f64(&value).unwrap())
@@ -316,6 +316,21 @@ fn on_both_sides_of_the_cache() {
     );
 }
 
+/// A GPU reduces a matrix of the first order in one block, and one of the second in two stages.
+#[test]
+#[ignore = "needs a GPU"]
+fn on_both_sides_of_one_block() {
+    fn check<A: Scalar>() {
+        let mut source = Source::<A>::new(196);
+        each!(n in [256, 257], (number, a) in types(&mut source, n).iter().enumerate(), {
+            let on_gpu = narrow::<A>(a).to_device(&Device::cuda(0).unwrap()).unwrap();
+            assert_eigenpairs::<A>(a, &parts(on_gpu.eigh_factor()), (n, number));
+        });
+    }
+    check::<f32>();
+    check::<Complex64>();
+}
+
 /// An imitated card holds too few thread blocks to give each step of the bulge chase its own, so their windows are in global
 /// memory.
 #[test]
@@ -376,4 +391,6 @@ pub fn each_kernel_once() {
     for n in [3, 7, 70] {
         check::<f64>(&source.hermitian(n), n);
     }
+    // This order is past the reduction in one stage.
+    assert_on_device(&narrow::<f64>(&source.hermitian(260)), "two stages");
 }

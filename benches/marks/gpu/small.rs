@@ -25,6 +25,8 @@ pub fn run(table: &Table, gpu: &Device) -> Result<()> {
         ("cholesky solve", 1.0 / 3.0, |a, b| a.cholesky_factor()?.solve(b).map(drop)),
         ("lu solve", 2.0 / 3.0, |a, b| a.lu_factor()?.solve(b).map(drop)),
         ("qr solve", 4.0 / 3.0, |a, b| a.qr_factor()?.solve(b).map(drop)),
+        ("eigh", 4.0, |a, _| a.eigh_factor().map(drop)),
+        ("svd", 8.0, |a, _| a.svd_factor().map(drop)),
     ];
     for (name, cubes, call) in calls {
         for n in [8, 64, 128, 192, 256, 512, 1024, 2048] {

@@ -26,8 +26,8 @@ pub(super) use {convert::STREAMING_BYTES, elementwise::copy_serially, threads::m
 use super::fused::Pass;
 use super::{
     Auxiliary, Backend, BidiagonalSvd, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise,
-    GpuInfo, LeafSizes, Mask, MatMut, MatRef, Memory, Merge, OneStage, PanelMethod, Panels, Pivoting,
-    RankUpdate, Rates, RowSwaps, Scheduling, Spectral, StripWork, Task, Tiling, Triangular, View, ViewMut,
+    GpuInfo, LeafSizes, Mask, MatMut, MatRef, Memory, Merge, PanelMethod, Panels, Pivoting, RankUpdate,
+    Rates, RowSwaps, Scheduling, Spectral, StripWork, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::tuning::cpu as tuning;
 use crate::types::element::{DType, Format};
@@ -291,7 +291,39 @@ impl Panels for Cpu {
     }
 }
 
-impl OneStage for Cpu {
+impl BidiagonalSvd for Cpu {
+    fn bidiagonalize(&self, mut diagonals: MatMut, a: MatMut, mut taus: [MatMut; 2]) -> Result<()> {
+        one_by_one(a, |a, member| {
+            let taus = taus.each_mut().map(|taus| member.of(taus.view_mut()));
+            for_number!(a.dtype(), one_stage::bidiagonalize(member.of(diagonals.view_mut()), a, taus));
+            Ok(())
+        })
+    }
+
+    fn by_halves(&self, values: MatMut, mut sides: [MatMut; 2], diagonals: MatRef) -> Result<()> {
+        let solve = match sides[0].dtype().format() {
+            Some(Format::F32) => bidiagonal_halves::svd::<f32>,
+            _ => bidiagonal_halves::svd::<f64>,
+        };
+        one_by_one(values, |values, member| {
+            solve(values, sides.each_mut().map(|side| member.of(side.view_mut())), member.of(diagonals))
+        })
+    }
+
+    fn by_iteration(&self, values: MatMut, mut sides: [MatMut; 2], diagonals: MatRef) -> Result<()> {
+        one_by_one(values, |values, member| {
+            let sides = sides.each_mut().map(|side| member.of(side.view_mut()));
+            for_number!(sides[0].dtype(), bidiagonal::svd(values, sides, member.of(diagonals)));
+            Ok(())
+        })
+    }
+}
+
+impl Spectral for Cpu {
+    fn prefers_one_stage(&self, dtype: DType, order: usize) -> bool {
+        order * order * dtype.size() <= tuning::one_stage_bytes()
+    }
+
     fn tridiagonalize(&self, mut diagonals: MatMut, a: MatMut, mut taus: MatMut) -> Result<()> {
         one_by_one(a, |a, member| {
             let (diagonals, taus) = (member.of(diagonals.view_mut()), member.of(taus.view_mut()));
@@ -318,40 +350,6 @@ impl OneStage for Cpu {
             Ok(())
         })
         .map(|()| true)
-    }
-
-    fn bidiagonalize(&self, mut diagonals: MatMut, a: MatMut, mut taus: [MatMut; 2]) -> Result<()> {
-        one_by_one(a, |a, member| {
-            let taus = taus.each_mut().map(|taus| member.of(taus.view_mut()));
-            for_number!(a.dtype(), one_stage::bidiagonalize(member.of(diagonals.view_mut()), a, taus));
-            Ok(())
-        })
-    }
-}
-
-impl BidiagonalSvd for Cpu {
-    fn by_halves(&self, values: MatMut, mut sides: [MatMut; 2], diagonals: MatRef) -> Result<()> {
-        let solve = match sides[0].dtype().format() {
-            Some(Format::F32) => bidiagonal_halves::svd::<f32>,
-            _ => bidiagonal_halves::svd::<f64>,
-        };
-        one_by_one(values, |values, member| {
-            solve(values, sides.each_mut().map(|side| member.of(side.view_mut())), member.of(diagonals))
-        })
-    }
-
-    fn by_iteration(&self, values: MatMut, mut sides: [MatMut; 2], diagonals: MatRef) -> Result<()> {
-        one_by_one(values, |values, member| {
-            let sides = sides.each_mut().map(|side| member.of(side.view_mut()));
-            for_number!(sides[0].dtype(), bidiagonal::svd(values, sides, member.of(diagonals)));
-            Ok(())
-        })
-    }
-}
-
-impl Spectral for Cpu {
-    fn one_stage(&self, dtype: DType, order: usize) -> Option<&dyn OneStage> {
-        (order * order * dtype.size() <= tuning::one_stage_bytes()).then_some(self)
     }
 
     fn bidiagonal_svd(&self) -> Option<&dyn BidiagonalSvd> {

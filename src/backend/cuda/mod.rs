@@ -275,6 +275,14 @@ impl Spectral for Gpu {
         eigen::small::svd(self, values, a, right)
     }
 
+    fn prefers_one_stage(&self, _dtype: DType, order: usize) -> bool {
+        order <= eigen::one_stage::MOST_ORDER
+    }
+
+    fn tridiagonalize(&self, diagonals: MatMut, a: MatMut, taus: MatMut) -> Result<()> {
+        eigen::one_stage::tridiagonalize(self, diagonals, a, taus)
+    }
+
     fn chase_bulges(&self, diagonals: MatMut, a: MatMut, bulges: Bulges) -> Result<()> {
         eigen::chase::chase(self, diagonals, a, bulges)
     }

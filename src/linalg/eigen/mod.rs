@@ -7,7 +7,7 @@
 //! ```
 //!
 //! A reduction in one stage reads the matrix once for each column. In two, nearly all of the work is products. So a
-//! matrix goes straight to tridiagonal form only if it fits a CPU's cache.
+//! matrix goes straight to tridiagonal form only if it fits the cache of a CPU, or is small enough for one block of a GPU.
 
 pub(crate) mod band;
 mod block_diagonal;

@@ -121,42 +121,35 @@ fn by_reduction(
     is_graded: bool,
 ) -> Result<()> {
     let (n, backend, with_vectors) = (a.rows(), a.backend(), !vectors.is_empty());
-    let one_stage = backend.one_stage(a.dtype(), n);
-    let (reductions, bandwidth) = if one_stage.is_some() { (1, 1) } else { (2, BANDWIDTH) };
+    let is_one_stage = backend.prefers_one_stage(a.dtype(), n);
+    let (reductions, bandwidth) = if is_one_stage { (1, 1) } else { (2, BANDWIDTH) };
     let mut t = a.column_major_workspace(bandwidth, n - bandwidth)?;
     let mut tridiagonal = a.workspace_of(f64::DTYPE, n, 2)?;
     let mut stages = Stages::new(backend, n, reductions, with_vectors);
-    if one_stage.is_none() {
+    if is_one_stage {
+        stages.run("to tridiagonal", || {
+            backend.tridiagonalize(tridiagonal.view_mut(), a.view_mut(), t.view_mut())
+        })?;
+    } else {
+        let bulges = Bulges::Hermitian { keeps_reflectors: with_vectors };
         stages.run("to band", || band::reduce(a.view_mut(), t.view_mut()))?;
+        stages
+            .run("to tridiagonal", || backend.chase_bulges(tridiagonal.view_mut(), a.view_mut(), bulges))?;
     }
-    stages.run("to tridiagonal", || match one_stage {
-        Some(kernels) => kernels.tridiagonalize(tridiagonal.view_mut(), a.view_mut(), t.view_mut()),
-        None => backend.chase_bulges(
-            tridiagonal.view_mut(),
-            a.view_mut(),
-            Bulges::Hermitian { keeps_reflectors: with_vectors },
-        ),
-    })?;
     stages.run("divide and conquer", || {
+        let (first, tridiagonal) = (wanted.start, tridiagonal.view());
         // The iteration is accurate only relative to the norm, which is not enough for the vectors of a graded matrix.
-        match one_stage.filter(|_| !is_graded) {
-            Some(kernels)
-                if kernels.iterate_tridiagonal(
-                    values.view_mut(),
-                    vectors.view_mut(),
-                    wanted.start,
-                    tridiagonal.view(),
-                )? =>
-            {
-                divide::refine(values, wanted, tridiagonal.view(), a.dtype().epsilon())
-            }
-            _ => divide::eigh(values, wanted, vectors.view_mut(), tridiagonal.view()),
+        if !is_graded
+            && backend.iterate_tridiagonal(values.view_mut(), vectors.view_mut(), first, tridiagonal)?
+        {
+            return divide::refine(values, wanted, tridiagonal, a.dtype().epsilon());
         }
+        divide::eigh(values, wanted, vectors.view_mut(), tridiagonal)
     })?;
     if !with_vectors {
         return Ok(());
     }
-    if one_stage.is_none() {
+    if !is_one_stage {
         stages.run("back to band", || diamonds::apply(vectors.view_mut(), a.view()))?;
     }
     stages.run("back to full", || {

@@ -84,7 +84,7 @@ fn by_reduction(
     is_graded: bool,
 ) -> Result<()> {
     let (n, backend, with_vectors) = (a.rows(), a.backend(), !u.is_empty());
-    let one_stage = backend.one_stage(a.dtype(), n);
+    let one_stage = backend.bidiagonal_svd().filter(|_| backend.prefers_one_stage(a.dtype(), n));
     let (reductions, bandwidth) = if one_stage.is_some() { (1, 1) } else { (2, BANDWIDTH) };
     let mut stages = Stages::new(backend, n, reductions, with_vectors);
     let [mut left_t, mut right_t] =

@@ -104,6 +104,7 @@ impl Catalogue {
         self.add(eigen::chase::kernel(dtype, false));
         self.add(eigen::chase::kernel(dtype, true));
         self.add(eigen::diamonds::kernel(dtype));
+        self.add(eigen::one_stage::kernel(dtype));
         self.add(combine::kernel(dtype, false));
         self.add(combine::kernel(dtype, true));
         self.add(swap_rows::tracing_kernel(dtype));
