@@ -303,7 +303,11 @@ pub(crate) mod cpu {
     /// The bytes of the largest matrix that is reduced in one stage. A larger one leaves the cache. That stage takes one thread,
     /// so two stages win sooner where there are many.
     pub fn one_stage_bytes() -> usize {
-        if has_few_threads() { 8 << 20 } else { 3 << 20 }
+        match rayon::current_num_threads() {
+            1 => 16 << 20,
+            _ if has_few_threads() => 8 << 20,
+            _ => 3 << 20,
+        }
     }
     /// The leaf order of a bidiagonal divide and conquer. With its extra column, a leaf fills two strips of rotated rows.
     pub const BIDIAGONAL_LEAF: usize = 31;
