@@ -136,8 +136,9 @@ impl Text<'_> {
         for (i, ty) in values().filter(|_| self.recipe.reduces()) {
             writeln!(f, "    element<{ty}>(at[{i}]) = a.value{i};")?;
         }
-        let shuffles = list(values().map(|(i, ty)| format!("{ty}(__shfl_sync(lanes, +a.value{i}, source))")));
-        writeln!(f, "}}\nState shuffled(const State& a, u32 lanes, int source) {{ return {{{shuffles}}}; }}")
+        let shuffles =
+            list(values().map(|(i, ty)| format!("{ty}(__shfl_sync(WHOLE_WARP, +a.value{i}, source))")));
+        writeln!(f, "}}\nState shuffled(const State& a, int source) {{ return {{{shuffles}}}; }}")
     }
 }
 

@@ -66,16 +66,25 @@ struct Walker {
         for (int o = 0; o < TARGETS; ++o) at[o] += job.strides[o];
     }
 
+    template <int COUNT>
+    void write_all(const State (&states)[COUNT]) {
+#pragma unroll
+        for (const State& state : states) write(state);
+    }
+
     template <int COUNT, class Visit>
     void visit_next(Visit visit) {
         Loaded loaded[COUNT];
         read(loaded);
+        State states[COUNT];
 #pragma unroll
-        for (int i = 0; i < COUNT; ++i) visit(body(loaded[i], job.scalars));
+        for (int i = 0; i < COUNT; ++i) states[i] = body(loaded[i], job.scalars);
+        visit(states);
     }
 
+    // Visits the states of all the remaining elements, an array of them at a time.
     template <class Visit>
-    void for_each(Visit visit) {
+    void in_rounds(Visit visit) {
         if constexpr (ITEMS > 1) {
 #pragma unroll 1
             while (left >= ITEMS) visit_next<ITEMS>(visit);
@@ -107,32 +116,41 @@ void run(const Job& job) {
     const u64 thread = u64(blockIdx.x) * THREADS + threadIdx.x;
     if (thread >= job.threads) return;
     Walker walker(job, thread);
+    // Every lane that is left takes part in every exchange, since a shuffle among part of a warp is much slower.
     const int group = job.group, lane = threadIdx.x % WARP;
-    const u32 lanes = WHOLE_WARP >> (WARP - group) << (lane & -group);
 
     if constexpr (MODE == MAP) {
-        walker.for_each([&](const State& state) { walker.write(state); });
+        walker.in_rounds([&](auto& states) { walker.write_all(states); });
     } else if constexpr (MODE == SCAN) {
         State total{};
         bool has_total = false;
         // The lanes of a group hold neighbouring elements. Each lane gets its inclusive prefix, and all get the total.
-        auto scan = [&](State own) {
+        auto scan = [&](auto& states) {
 #pragma unroll 1
             for (int distance = 1; distance < group; distance *= 2) {
-                const State earlier = shuffled(own, lanes, greater(lane - distance, lane & -group));
-                if ((lane & (group - 1)) >= distance) own = join(earlier, own);
+#pragma unroll
+                for (State& own : states) {
+                    const State earlier = shuffled(own, greater(lane - distance, lane & -group));
+                    if ((lane & (group - 1)) >= distance) own = join(earlier, own);
+                }
             }
-            if (has_total) own = join(total, own);
-            total = group > 1 ? shuffled(own, lanes, lane | (group - 1)) : own, has_total = true;
-            return own;
+#pragma unroll
+            for (State& own : states) {
+                if (has_total) own = join(total, own);
+                total = group > 1 ? shuffled(own, lane | (group - 1)) : own, has_total = true;
+            }
         };
         // The last round may be short. The idle lanes come last, so their dummy values reach no stored prefix.
         const bool has_extra = (lane & (group - 1)) < (job.len & (group - 1));
         walker.left -= has_extra;
-        walker.for_each([&](const State& state) { walker.write(scan(state)); });
+        walker.in_rounds([&](auto& states) {
+            scan(states);
+            walker.write_all(states);
+        });
         if ((job.len & (group - 1)) == 0) return;
-        const State last = scan(has_extra ? walker.join_next<1>() : total);
-        if (has_extra) walker.write(last);
+        State last[] = {has_extra ? walker.join_next<1>() : total};
+        scan(last);
+        if (has_extra) walker.write_all(last);
     } else {
         // A running sum's error grows with its length, so short runs are summed first.
         constexpr int RUN = 16;
@@ -144,7 +162,7 @@ void run(const Job& job) {
             if (round % RUN == RUN - 1 || walker.left == 0) total = round < RUN ? partial : join_later(total, partial);
         }
 #pragma unroll 1
-        for (int distance = group / 2; distance > 0; distance /= 2) total = join(total, shuffled(total, lanes, lane ^ distance));
+        for (int distance = group / 2; distance > 0; distance /= 2) total = join(total, shuffled(total, lane ^ distance));
         if (lane & (group - 1)) return;
         if (job.finishes) walker.write(total);
         else store_state(total, walker.at);
