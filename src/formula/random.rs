@@ -16,16 +16,20 @@ pub(crate) fn uniform(shape: &[usize], dtype: DType, seed: u64) -> Formula<'stat
         Some(Format::F32) => f32::MANTISSA_DIGITS,
         _ => f64::MANTISSA_DIGITS,
     };
-    draw(shape, dtype, seed, |[word]| fraction(word, digits, Type::of(dtype)))
+    draw(shape, dtype, seed, |[word]| {
+        top_digits(word, digits, Type::of(dtype)) * ((1_u64 << digits) as f64).recip()
+    })
 }
 
 /// Normal numbers of mean 0 and variance 1, by the Box–Muller method. Each part of a complex number has variance ½.
 pub(crate) fn normal(shape: &[usize], dtype: DType, seed: u64) -> Formula<'static> {
-    let deviation = if dtype.is_complex() { FRAC_1_SQRT_2 } else { 1.0 };
     draw(shape, dtype, seed, |words: [Var; 2]| {
         // u and v are midpoints of equal cells of (0, 1): neither is ever zero, and the angle is symmetric about zero.
-        let [u, v] = words.map(|word| fraction(word, 52, Type::F64) + f64::EPSILON / 2.0);
-        ((ln(u) * -2.0).sqrt() * sin((v - 0.5) * PI) * deviation).narrow(dtype)
+        let [u, v] = words.map(|word| top_digits(word, 52, Type::F64));
+        let u = (u + 0.5) * f64::EPSILON;
+        let angle = (v + (0.5 - 0.5 / f64::EPSILON)) * (PI * f64::EPSILON);
+        let normal = ln_times(u, -2.0).sqrt() * sin(angle);
+        if dtype.is_complex() { normal * FRAC_1_SQRT_2 } else { normal }.narrow(dtype)
     })
 }
 
@@ -45,17 +49,17 @@ fn draw<const N: usize>(
     })
 }
 
-/// The top `digits` bits of `word`, as a fraction in `[0, 1)`.
-fn fraction(word: Var, digits: u32, ty: Type) -> Var {
-    (word >> f64::from(64 - digits)).convert(Type::I64).convert(ty) * ((1_u64 << digits) as f64).recip()
+/// The top `digits` bits of `word`, as a whole number.
+fn top_digits(word: Var, digits: u32, ty: Type) -> Var {
+    (word >> f64::from(64 - digits)).convert(Type::I64).convert(ty)
 }
 
-/// The logarithm of a positive normal f64, by the series of `2 atanh s` for `s = (m − 1) / (m + 1)`, where `m` is near one.
-fn ln(x: Var) -> Var {
+/// A `factor` times the logarithm of a positive normal f64, by the series of `2 atanh s` for `s = (m − 1) / (m + 1)`, where `m` is near one.
+fn ln_times(x: Var, factor: f64) -> Var {
     let exponent = (x * SQRT_2).exponent();
     let m = x * (-exponent).power_of_two();
     let s = (m - 1.0) / (m + 1.0);
-    s * (s * s).polynomial((0..11).map(|k| 2.0 / f64::from(2 * k + 1))) + exponent * LN_2
+    s * (s * s).polynomial((0..11).map(|k| factor * 2.0 / f64::from(2 * k + 1))) + exponent * (factor * LN_2)
 }
 
 /// The sine of an f64 within a quarter turn of zero, by Taylor's series.

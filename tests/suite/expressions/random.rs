@@ -25,6 +25,13 @@ fn the_stream_is_philox() {
     );
 }
 
+/// A seed must give the same numbers in every release.
+#[test]
+fn normal_numbers_keep_their_bits() {
+    let expected = array![-0.730970243936794, 0.670915438172994, 2.7471327889923183, -1.5085203820399664];
+    assert_eq!(host(DeviceArray::<f64, _>::random_normal(4, 7, &device())), expected);
+}
+
 #[test]
 fn every_device_and_order_gives_the_same_bits() {
     fn check<A: FloatElement>() {
