@@ -53,7 +53,6 @@ pub(crate) struct Fold {
     /// The program that joins two states into one.
     pub(super) join: Program,
     /// A shorter `join`, for when all the second state's elements have later counts than the first's.
-    #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "the CPU has compiled loops instead"))]
     pub(super) join_later: Option<Program>,
     /// The program that turns a state into the outputs' elements.
     pub(super) finish: Program,
