@@ -107,7 +107,12 @@ impl<'a> Group<'a> {
     fn measure(&mut self, peer: &mut Script, device: &Device) -> Result<()> {
         let is_due = |row: &Row| !(QUICK_SECONDS..f64::INFINITY).contains(&(row.theirs + row.ours()));
         let mut due = Vec::from_iter(self.rows.iter_mut().filter(|(_, row)| is_due(row)));
-        due.iter_mut().for_each(|(_, row)| row.theirs = row.theirs.min(peer.ask::<1>(&row.case)[0]));
+        for (_, row) in &mut due {
+            // The time is infinite if the peer has no such call.
+            let [theirs] = peer.ask(&row.case);
+            anyhow::ensure!(!theirs.is_nan(), "the peer has failed on {}", row.case);
+            row.theirs = row.theirs.min(theirs);
+        }
         due.retain(|(_, row)| row.theirs.is_finite());
         if rayon::current_num_threads() > 1 && !device.is_gpu() && !due.is_empty() {
             std::thread::sleep(SPINNING);

@@ -113,7 +113,7 @@ def conjugate_gradients(a: Any, b: Any) -> Any:
     x, r, p, squares = b * 1, b * 1, b * 1, (b @ b).item()
     for _ in range(1, min(len(b), 51)):
         image = a @ p
-        step, old = squares / (p @ image).item(), squares
+        step, old = squares / ((p @ image).item() or 1), squares or 1
         x += step * p
         r -= step * image
         squares = (r @ r).item()
@@ -177,4 +177,4 @@ np.seterr(all="ignore")
 for line in sys.stdin:
     _, call, element, size = line.split()
     shape, forms = tuple(map(int, size.split("x"))), CALLS[call][WITH_TORCH:]
-    print(min(seconds(work(forms[0], element, shape, column_major)) for column_major in (False, True)) if forms else math.nan)
+    print(min(seconds(work(forms[0], element, shape, column_major)) for column_major in (False, True)) if forms else math.inf)
