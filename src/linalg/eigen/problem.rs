@@ -33,7 +33,7 @@ pub(crate) struct Eigenpairs<'a> {
 
 /// The cost of [`eigh`]. A steeply graded matrix takes the most workspace.
 pub(crate) fn cost(sizer: Sizer, n: usize, with_vectors: bool) -> Cost {
-    let (cost, square) = (Cost::factoring([n; 2], 4.0, COLUMN_SECONDS[3]), sizer.matrix(n, n));
+    let (cost, square) = (Cost::factoring([n; 2], 5.0, COLUMN_SECONDS[3]), sizer.matrix(n, n));
     if n <= BANDWIDTH {
         return cost.with_workspace(square + sizer.words(4 * n));
     }

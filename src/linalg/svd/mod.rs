@@ -54,7 +54,7 @@ impl Found {
 
 /// The cost of [`svd`]. It works on a copy, so it states no workspace.
 pub(crate) fn cost([m, n]: [usize; 2]) -> Cost {
-    Cost::factoring([m, n], 2.0 + 6.0 * m.min(n) as f64 / m.max(n).max(1) as f64, 2.0 * COLUMN_SECONDS[3])
+    Cost::factoring([m, n], 2.0 + 5.0 * m.min(n) as f64 / m.max(n).max(1) as f64, 2.0 * COLUMN_SECONDS[3])
 }
 
 /// `A = U Σ Vᴴ`, for as many values as the `report` has space for. It spoils `a`, which is row-major, or column-major
