@@ -376,7 +376,7 @@ pub(crate) mod gpu {
     /// The elements that each thread of a transposing tile takes.
     pub const FUSED_TILE_STEPS: usize = 4;
     /// The lanes that share a line of a scan. Each doubling costs every element another exchange.
-    pub const FUSED_SCAN_GROUP: usize = 8;
+    pub const FUSED_SCAN_GROUP: usize = 4;
     /// A reduction fills the card about this many times. Fewer waves leave it idle at the end, and more write more
     /// partial results.
     pub const FUSED_WAVES: usize = 4;

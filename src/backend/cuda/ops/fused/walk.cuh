@@ -66,23 +66,14 @@ struct Walker {
         for (int o = 0; o < TARGETS; ++o) at[o] += job.strides[o];
     }
 
-    template <int COUNT>
-    void write_all(const State (&states)[COUNT]) {
-#pragma unroll
-        for (const State& state : states) write(state);
-    }
-
     template <int COUNT, class Visit>
     void visit_next(Visit visit) {
         Loaded loaded[COUNT];
         read(loaded);
-        State states[COUNT];
-#pragma unroll
-        for (int i = 0; i < COUNT; ++i) states[i] = body(loaded[i], job.scalars);
-        visit(states);
+        visit(loaded);
     }
 
-    // Visits the states of all the remaining elements, an array of them at a time.
+    // Visits the inputs of all the remaining elements, an array of them at a time.
     template <class Visit>
     void in_rounds(Visit visit) {
         if constexpr (ITEMS > 1) {
@@ -120,7 +111,10 @@ void run(const Job& job) {
     const int group = job.group, lane = threadIdx.x % WARP;
 
     if constexpr (MODE == MAP) {
-        walker.in_rounds([&](auto& states) { walker.write_all(states); });
+        walker.in_rounds([&](const auto& loaded) {
+#pragma unroll
+            for (const Loaded& own : loaded) walker.write(body(own, job.scalars));
+        });
     } else if constexpr (MODE == SCAN) {
         State total{};
         bool has_total = false;
@@ -143,14 +137,19 @@ void run(const Job& job) {
         // The last round may be short. The idle lanes come last, so their dummy values reach no stored prefix.
         const bool has_extra = (lane & (group - 1)) < (job.len & (group - 1));
         walker.left -= has_extra;
-        walker.in_rounds([&](auto& states) {
+        walker.in_rounds([&](const auto& loaded) {
+            constexpr int COUNT = sizeof(loaded) / sizeof(Loaded);
+            State states[COUNT];
+#pragma unroll
+            for (int i = 0; i < COUNT; ++i) states[i] = body(loaded[i], job.scalars);
             scan(states);
-            walker.write_all(states);
+#pragma unroll
+            for (const State& state : states) walker.write(state);
         });
         if ((job.len & (group - 1)) == 0) return;
         State last[] = {has_extra ? walker.join_next<1>() : total};
         scan(last);
-        if (has_extra) walker.write_all(last);
+        if (has_extra) walker.write(last[0]);
     } else {
         // A running sum's error grows with its length, so short runs are summed first.
         constexpr int RUN = 16;
