@@ -280,7 +280,7 @@ pub(crate) mod cpu {
     /// The leaf width of an LU or QR panel. Such a panel stays in one core's L2 cache.
     pub const PANEL_WIDTH: usize = 8;
     /// The fewest columns per thread when a block reflector is applied. With fewer, too much of the time goes on packing `V`.
-    pub const LEAST_STRIP: usize = 32;
+    pub const LEAST_STRIP: usize = 64;
     /// The tile side for transposing in place. A tile and its mirror image then lie on no more pages than the TLB holds.
     pub const TRANSPOSED_TILE: usize = 128;
     /// The largest real triangle inverted by solving for the identity, which takes three times the arithmetic of inverting by

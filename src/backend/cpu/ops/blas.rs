@@ -41,8 +41,7 @@ pub(crate) fn both(
 pub(crate) fn tasks_for(m: usize, n: usize, k: usize) -> usize {
     match (m.max(GRAIN) * n.max(GRAIN)).saturating_mul(k) / TASK_PRODUCTS {
         0..LEAST_TASKS => 1,
-        // Once the operands move between caches anyway, smaller tasks are worth their threads too.
-        tasks => (2 * tasks).min(threads()),
+        tasks => tasks.min(threads()),
     }
 }
 
