@@ -94,7 +94,7 @@ impl Reduction {
             Self::Count | Self::Any => Shortcut::Count,
             _ if !Type::of(dtype).is_float() => return None,
             // A 16-bit result is rounded from f64 at once, which only `finish` does.
-            Self::CompensatedSum if dtype.part() == Type::of(dtype).dtype() => Shortcut::CompensatedSums,
+            Self::CompensatedSum if Type::needs_no_widening(dtype) => Shortcut::CompensatedSums,
             Self::Sum | Self::Mean => {
                 Shortcut::Sums { scales: if is_double { &[1.0, 1.0 / SHRINKAGE] } else { &[1.0] } }
             }

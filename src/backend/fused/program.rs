@@ -29,6 +29,11 @@ impl Type {
         }
     }
 
+    /// Whether the parts of this element type are computed just as they are stored, with no widening.
+    pub fn needs_no_widening(dtype: DType) -> bool {
+        dtype.part() == Self::of(dtype).dtype()
+    }
+
     /// The element type that stores this one exactly.
     pub fn dtype(self) -> DType {
         match self {

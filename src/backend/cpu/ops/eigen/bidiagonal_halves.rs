@@ -18,7 +18,7 @@ use std::iter::zip;
 
 use super::bidiagonal::iterate;
 use super::secular::{self, Root};
-use super::vectors::long_dot;
+use super::vectors::{binade, long_dot};
 use crate::Result;
 use crate::backend::cpu::ops::blas::{both, gemm};
 use crate::backend::cpu::runtime::threads::join;
@@ -182,7 +182,7 @@ impl Middle {
     fn new(mut d: Vec<f64>, mut z: Vec<f64>, full_row: usize) -> Self {
         let (n, peak) =
             (d.len(), d.iter().chain(&z).fold(f64::MIN_POSITIVE, |peak, entry| peak.max(entry.abs())));
-        let unit = f64::from_bits(peak.to_bits() & f64::INFINITY.to_bits());
+        let unit = binade(peak);
         d.iter_mut().chain(&mut z).for_each(|entry| *entry /= unit);
         let (mut rotations, mut columns, mut kept) = (Vec::new(), Vec::new(), vec![full_row]);
         let mut move_z = |z: &mut [f64], from: usize, to: usize| {

@@ -11,7 +11,7 @@
 use std::iter::zip;
 
 use super::secular::{self, Root};
-use super::vectors::long_dot as dot;
+use super::vectors::long_dot;
 use crate::backend::Merge;
 use crate::backend::cpu::runtime::threads::join;
 use crate::backend::cpu::runtime::vectors::vectorized;
@@ -154,9 +154,12 @@ impl Solved<'_> {
                     u[row] = own;
                 }
             }
-            let (scale, (upper, lower)) = (dot(&u, &u).sqrt().recip(), u.split_at(self.ends[0].len()));
-            [merged[(j, 0)], merged[(j, 1)], merged[(j, 2)]] =
-                [column.value(), scale * dot(self.ends[0], upper), scale * dot(self.ends[1], lower)];
+            let (scale, (upper, lower)) = (long_dot(&u, &u).sqrt().recip(), u.split_at(self.ends[0].len()));
+            [merged[(j, 0)], merged[(j, 1)], merged[(j, 2)]] = [
+                column.value(),
+                scale * long_dot(self.ends[0], upper),
+                scale * long_dot(self.ends[1], lower),
+            ];
             if let Some(wanted) = j.checked_sub(first).filter(|&wanted| wanted < vectors.ncols()) {
                 zip(vectors.as_mut().col_mut(wanted).iter_mut(), &u)
                     .for_each(|(entry, u)| *entry = real(u * scale));

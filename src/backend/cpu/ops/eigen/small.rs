@@ -7,7 +7,7 @@ use super::one_stage::Tridiagonalizer;
 use super::packs::Packed;
 use super::rotation::{self, Rotation};
 use super::tridiagonal::diagonalize;
-use super::vectors::{axpy, dot, max_part};
+use super::vectors::{axpy, binade, dot, max_part};
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::real;
 use crate::backend::{BANDWIDTH, MatMut};
@@ -77,7 +77,7 @@ impl<T: Packed> Solver<T> {
             return self.rotate_to_diagonal(with_vectors, peak);
         }
         // QL's tolerances are for entries near one.
-        let unit = f64::from_bits(peak.to_bits() & f64::INFINITY.to_bits());
+        let unit = binade(peak);
         self.a.iter_mut().for_each(|entry| *entry = entry.scaled(real(unit.recip())));
         let Self { a, taus, tridiagonalizer, d, e, .. } = self;
         tridiagonalizer.reduce(faer::MatMut::from_column_major_slice_mut(a, n, n), |k, tau, entries| {

@@ -2,7 +2,7 @@
 
 use std::iter::zip;
 
-use super::vectors::least_safe_squares;
+use super::vectors::{binade, least_safe_squares};
 use crate::backend::cpu::runtime::vectors::vectorized;
 use crate::backend::cpu::typed::{Native, as_slice, real};
 use crate::backend::{MatMut, MatRef};
@@ -19,7 +19,7 @@ pub(crate) fn eigh<T: Native>(values: MatMut, vectors: MatMut, first: usize, dia
         .col_iter()
         .flat_map(|entries| entries.iter())
         .fold(f64::MIN_POSITIVE, |peak, entry| peak.max(entry.abs()));
-    let unit = f64::from_bits(peak.to_bits() & f64::INFINITY.to_bits());
+    let unit = binade(peak);
     let [mut d, mut e] = [0, 1].map(|k| Vec::from_iter(diagonals.col(k).iter().map(|entry| entry / unit)));
     let height = if vectors.is_empty() { 0 } else { n.next_multiple_of(PADDING) };
     let mut basis = vec![0.0; n * height];

@@ -26,6 +26,12 @@ pub(super) fn dot<T: Native>(x: &[T], y: &[T]) -> T {
         .fold((halves[0] + halves[2]) + (halves[1] + halves[3]), |sum, (&x, &y)| sum + x.conj_if(true) * y)
 }
 
+/// The power of two at or below a positive normal number. Dividing by it is exact.
+#[inline(always)]
+pub(super) fn binade(x: f64) -> f64 {
+    f64::from_bits(x.to_bits() & f64::INFINITY.to_bits())
+}
+
 /// `xᵀ y`, as a sum of short sums.
 pub(super) fn long_dot(x: &[f64], y: &[f64]) -> f64 {
     let short = |(x, y)| {

@@ -17,7 +17,7 @@ use super::reducer::state_place;
 use super::rounds::{self, Round, Totals};
 use super::running_sums::RunningSums;
 use super::worker::Worker;
-use super::{Job, Method, Plan, RUN, is_register_type, uniform_inputs};
+use super::{Job, Method, Plan, RUN, uniform_inputs};
 use crate::backend::cpu::runtime::threads::join;
 use crate::backend::fused::{Binary, Id, LEAST_SAFE_SQUARES, Op, Pass, Shortcut, Type};
 use crate::tuning::cpu::{IN_PLACE_BLOCK, LEAST_COMPILED_BLOCK, MOST_BLOCK_RESULTS, fused_block};
@@ -73,7 +73,8 @@ pub(super) fn plan(pass: &Pass) -> Option<Plan> {
     );
     let size = parts * ty.dtype().size();
     let lies_in_lines = |factor: usize| {
-        let input = body.input_of(factor).filter(|&input| inputs[input].is_some_and(is_register_type))?;
+        let input =
+            body.input_of(factor).filter(|&input| inputs[input].is_some_and(Type::needs_no_widening))?;
         (nest.axes[0].strides[outputs.len() + input] == size as isize).then_some(outputs.len() + input)
     };
     // Short lines of one sum are read faster as one, which they are in a register.

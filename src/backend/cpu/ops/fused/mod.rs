@@ -61,11 +61,6 @@ impl Accessor {
     }
 }
 
-/// Whether a register holds elements of this type just as memory does.
-fn is_register_type(dtype: DType) -> bool {
-    dtype.part() == Type::of(dtype).dtype()
-}
-
 /// For each input, whether it is one element throughout the pass.
 fn uniform_inputs(Pass { nest, outputs, .. }: &Pass) -> PerOperand<bool> {
     let is_uniform =
@@ -178,7 +173,7 @@ impl Plan {
             task_blocks: FUSED_TASK_COST.div_ceil((1 + cost) * blocks.full().lanes),
             // A single loop reads memory steadily, and the processor prefetches for it.
             prefetched_kernels: (kernels > 1 && nest.len() >= LEAST_PREFETCHED).then_some(kernels),
-            stores_registers: matches!(pass.outputs[..], [dtype] if is_register_type(dtype)),
+            stores_registers: matches!(pass.outputs[..], [dtype] if Type::needs_no_widening(dtype)),
             outputs: pass.outputs.len(),
             blocks,
             operands,
