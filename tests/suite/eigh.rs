@@ -7,7 +7,7 @@ use ndarray::{Ix1, Ix3};
 use crate::support::*;
 
 /// Orders on both sides of each change of thread team, leaf, diamond and level.
-const ORDERS: [usize; 16] = [0, 1, 2, 3, 5, 9, 17, 32, 33, 34, 64, 65, 80, 81, 129, 200];
+const ORDERS: [usize; 17] = [0, 1, 2, 3, 5, 9, 17, 32, 33, 34, 64, 65, 80, 81, 97, 129, 200];
 
 pub fn reals<A: Scalar>(values: &impl Operand<Elem = A::Real, Dim = Ix1>) -> Array1<f64> {
     values.to_host().unwrap().mapv(|value| num_traits::ToPrimitive::to_f64(&value).unwrap())

@@ -8,7 +8,7 @@ use crate::support::*;
 type Real = Array2<f64>;
 
 /// Orders on both sides of the change from Jacobi's method to the two-stage reduction.
-pub const ORDERS: [usize; 4] = [8, 32, 33, 66];
+pub const ORDERS: [usize; 5] = [8, 32, 33, 50, 66];
 
 /// Units fall from this to its reciprocal, so that their squares span more than the precision.
 pub fn largest_unit<A: Scalar>() -> f64 {
