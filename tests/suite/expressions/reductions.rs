@@ -257,6 +257,20 @@ fn dot_products<S: Site, A: Scalar>() {
 
 for_every_site_and_scalar!(dot_products);
 
+/// Each column of a column-major member is a line with one weight, which may be either factor.
+#[test]
+fn weighted_columns_add_up_exactly() {
+    for (members, rows, cols) in [(3, 47, 47), (2, 5, 70), (1, 2100, 6), (40, 13, 1)] {
+        let a =
+            Array3::from_shape_fn((members, cols, rows), |(k, j, i)| ((7 * k + 3 * j + i) % 11) as f32 - 5.0);
+        let x = Array2::from_shape_fn((members, cols), |(k, j)| ((k + 5 * j) % 7) as f32 - 3.0);
+        let weights = x.view().insert_axis(Axis(2));
+        let expected = (&a * &weights).sum_axis(Axis(1));
+        assert_eq!(a.view().permuted_axes([0, 2, 1]).matvec(&x).unwrap(), expected);
+        assert_eq!((weights.lazy() * &a).sum_axis(Axis(1)).unwrap(), expected);
+    }
+}
+
 #[test]
 #[ignore = "takes a CPU many seconds"]
 fn more_elements_than_32_bits_count() {

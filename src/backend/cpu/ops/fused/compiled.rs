@@ -72,16 +72,24 @@ pub(super) fn plan(pass: &Pass) -> Option<Plan> {
         elements.len(),
     );
     let size = parts * ty.dtype().size();
-    let lies_in_lines = |factor: usize| {
+    // The operand that holds a factor as it is, with its stride along a line.
+    let operand_of = |factor: usize| {
         let input =
             body.input_of(factor).filter(|&input| inputs[input].is_some_and(Type::needs_no_widening))?;
-        (nest.axes[0].strides[outputs.len() + input] == size as isize).then_some(outputs.len() + input)
+        Some((outputs.len() + input, nest.axes[0].strides[outputs.len() + input]))
     };
     // Short lines of one sum are read faster as one, which they are in a register.
     let is_broken = nest.axes[0].len < LEAST_COMPILED_BLOCK
         && nest.axes.iter().take(2).filter(|axis| axis.is_folded).count() == 2;
     let may_stay = !(is_broken || is_scan || matches!(shortcut, Shortcut::Exponentials));
-    let operands = lies_in_lines(0).zip(lies_in_lines(1)).filter(|_| may_stay).map(<[usize; 2]>::from);
+    let (step, may_be_weight) = (size as isize, is_product && !nest.axes[0].is_folded);
+    let operands = match operand_of(0).zip(operand_of(1)).filter(|_| may_stay) {
+        Some(((x, own), (y, other))) if own == step && (other == step || other == 0 && may_be_weight) => {
+            Some([x, y])
+        }
+        Some(((x, 0), (y, other))) if other == step && may_be_weight => Some([y, x]),
+        _ => None,
+    };
     let (lanes, body) = match operands {
         // A block that holds a new extreme is read again, so it should be a small part of the whole.
         Some(_)

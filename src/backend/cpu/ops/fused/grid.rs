@@ -19,6 +19,8 @@ pub(super) struct Line {
 pub(super) struct Grid {
     /// Whether a line has the terms of one result. If not, it has one term for each of `len` totals.
     pub is_along: bool,
+    /// Whether the second operand has only one value for each line, which is its weight.
+    pub is_weighted: bool,
     pub len: usize,
     pub parts: usize,
     /// The number of successive lines that share their totals.
@@ -59,7 +61,16 @@ impl Grid {
             .map(|axis| (axis.len, axis.strides[axis.strides.len() - 1]));
         let [first, second] = [(); 2].map(|()| folded.next().unwrap_or((1, 0)));
         let rows = lanes / len / (results / width);
-        Self { is_along, len: len * parts, parts, rows, lines, counter: (first.0, [first.1, second.1]) }
+        let is_weighted = !is_along && operands.is_some_and(|[_, second]| axes[0].strides[second] == 0);
+        Self {
+            is_along,
+            is_weighted,
+            len: len * parts,
+            parts,
+            rows,
+            lines,
+            counter: (first.0, [first.1, second.1]),
+        }
     }
 
     /// How far the last operand, a counter, has moved at this one of a result's terms.
@@ -96,24 +107,34 @@ impl<T> Copy for Terms<'_, T> {}
 
 impl<'a, T> Terms<'a, T> {
     /// # Safety
-    /// From the `firsts`, each line of the `grid` has values of type `T` that may be read for `'a`.
+    /// From the `firsts`, each line of the `grid` has its values of type `T`, or its weight, which may be read for `'a`.
     pub unsafe fn new(grid: &'a Grid, firsts: [*const u8; 2]) -> Self {
         Self { grid, firsts, values: PhantomData }
+    }
+
+    /// A whole line of the grid, in each operand.
+    #[inline(always)]
+    pub fn both(self, line: usize) -> [&'a [T]; 2] {
+        let (Line { offsets: [x, y], .. }, len) = (self.grid.lines[line], self.grid.len);
+        // SAFETY: this is what `new` requires.
+        unsafe {
+            [
+                from_raw_parts(self.firsts[0].offset(x).cast(), len),
+                from_raw_parts(self.firsts[1].offset(y).cast(), if self.grid.is_weighted { 1 } else { len }),
+            ]
+        }
     }
 
     /// This `range` of a line of the grid, in each operand.
     #[inline(always)]
     pub fn part(self, line: usize, range: Range<usize>) -> [&'a [T]; 2] {
-        let Line { offsets: [x, y], .. } = self.grid.lines[line];
-        // SAFETY: this is what `new` requires.
-        let whole =
-            |first: *const u8, offset| unsafe { from_raw_parts(first.offset(offset).cast(), self.grid.len) };
-        [&whole(self.firsts[0], x)[range.clone()], &whole(self.firsts[1], y)[range]]
+        let [x, y] = self.both(line);
+        [&x[range.clone()], &y[range]]
     }
 
     /// A whole line of the first operand.
     #[inline(always)]
     pub fn line(self, line: usize) -> &'a [T] {
-        self.part(line, 0..self.grid.len)[0]
+        self.both(line)[0]
     }
 }

@@ -52,9 +52,17 @@ pub(super) fn accumulate<J: Join, T: Copy, S: Real, const W: usize>(
         ),
         false => vectorized(
             #[inline(always)]
-            move || across::<J, T, S>(totals, centres, terms, term),
+            move || across::<J, T, S, false>(totals, centres, terms, term),
         ),
     }
+}
+
+/// Adds each line times its weight, and times a `scale`, to the totals.
+pub(super) fn add_weighted<T: Real>(totals: &mut [f64], zeros: &[f64], terms: Terms<T>, scale: f64) {
+    vectorized(
+        #[inline(always)]
+        move || across::<Sum, T, f64, true>(totals, zeros, terms, move |x, y, _| (x * y).into() * scale),
+    );
 }
 
 #[inline(always)]
@@ -161,7 +169,7 @@ fn fold_together<J: Join, T: Copy, S: Real, const W: usize>(
 }
 
 #[inline(always)]
-fn across<J: Join, T: Copy, S: Real>(
+fn across<J: Join, T: Copy, S: Real, const WEIGHTED: bool>(
     totals: &mut [f64],
     centres: &[f64],
     terms: Terms<T>,
@@ -173,30 +181,37 @@ fn across<J: Join, T: Copy, S: Real>(
     {
         let (mut line, end) = (sheet * rows, (sheet + 1) * rows);
         while line + STREAMS <= end {
-            let row = |k: usize| terms.part(line + k, 0..width);
-            join_rows::<J, T, S, STREAMS>(totals, centres, [row(0), row(1), row(2), row(3)], &term);
+            let row = |k: usize| terms.both(line + k);
+            join_rows::<J, T, S, WEIGHTED, STREAMS>(totals, centres, [row(0), row(1), row(2), row(3)], &term);
             line += STREAMS;
         }
         (line..end).for_each(
             #[inline(always)]
-            |line| join_rows::<J, T, S, 1>(totals, centres, [terms.part(line, 0..width)], &term),
+            |line| join_rows::<J, T, S, WEIGHTED, 1>(totals, centres, [terms.both(line)], &term),
         );
     }
 }
 
 #[inline(always)]
-fn join_rows<J: Join, T: Copy, S: Real, const N: usize>(
+fn join_rows<J: Join, T: Copy, S: Real, const WEIGHTED: bool, const N: usize>(
     totals: &mut [f64],
     centres: &[f64],
     rows: [[&[T]; 2]; N],
     term: &impl Fn(T, T, f64) -> S,
 ) {
     let width = totals.len();
-    assert!(centres.len() == width && rows.as_flattened().iter().all(|row| row.len() == width));
+    assert!(
+        centres.len() == width
+            && rows.iter().all(|[x, y]| x.len() == width && y.len() == if WEIGHTED { 1 } else { width })
+    );
     for (i, total) in totals.iter_mut().enumerate() {
-        // SAFETY: each has the same length as the totals.
+        // SAFETY: each has the same length as the totals, or is one weight.
         let of = |k: usize| unsafe {
-            term(*rows[k][0].get_unchecked(i), *rows[k][1].get_unchecked(i), *centres.get_unchecked(i))
+            term(
+                *rows[k][0].get_unchecked(i),
+                *rows[k][1].get_unchecked(if WEIGHTED { 0 } else { i }),
+                *centres.get_unchecked(i),
+            )
         };
         let joined =
             if N == 1 { of(0) } else { J::join(J::join(of(0), of(1 % N)), J::join(of(2 % N), of(3 % N))) };

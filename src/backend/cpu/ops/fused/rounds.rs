@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::functions::Real;
 use super::grid::Terms;
-use super::lines::{Least, Sum, accumulate, find};
+use super::lines::{Least, Sum, accumulate, add_weighted, find};
 use crate::backend::cpu::runtime::vectors::vectorized;
 
 /// Rows of values. A row has one for each part of each result of a block.
@@ -80,6 +80,7 @@ impl Round<'_> {
         let half = totals.len() / 2;
         match self {
             Self::Sums { scale } => sum(totals, zeros, terms, move |x, _, _| x.into() * scale),
+            Self::Products { scale } if terms.grid.is_weighted => add_weighted(totals, zeros, terms, scale),
             Self::Products { scale } => sum(totals, zeros, terms, move |x, y, _| (x * y).into() * scale),
             Self::Squares { scale } => {
                 sum(totals, zeros, terms, move |x, _, _| (x.into() * scale) * (x.into() * scale))
