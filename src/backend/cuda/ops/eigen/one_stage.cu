@@ -11,6 +11,8 @@ template <class T>
 struct Tridiagonalization {
     Matrix<T> a, taus;
     Matrix<double> diagonals;
+    // The first of the columns that are kept in shared memory. The last columns are updated most often.
+    i64 first_kept;
 };
 
 // p q̄, rounded so that exchanging p and q gives exactly the conjugate. The two triangles then never drift apart.
@@ -53,7 +55,7 @@ struct Exchange {
 // Applies the pending update to the rows and columns from `first` on, and multiplies them by u. The teams take the columns
 // in turn, and the warps of a team cover the rows.
 template <class T>
-void update_and_multiply(const Matrix<T>& a, int first, Exchange<T>& exchange) {
+void update_and_multiply(const Matrix<T>& a, int first, int first_kept, Exchange<T>& exchange) {
     constexpr int AHEAD = 4;
     const int n = a.rows, warp = threadIdx.x / WARP, team = warp % TEAMS;
     const int bottom = (warp / TEAMS + 1) * THREAD_ROWS * WARP, i = bottom - THREAD_ROWS * WARP + threadIdx.x % WARP;
@@ -67,10 +69,8 @@ void update_and_multiply(const Matrix<T>& a, int first, Exchange<T>& exchange) {
         own[r] = is_live[r] ? exchange.pending[i + r * WARP] : Pending<T>{};
     }
     int j = first + team;
-    const i64 step = TEAMS * a.col_stride;
-    T* place = a.start + i + j * a.col_stride;
     // All the loads of a group of columns start before its first store.
-    auto take = [&](auto& entries) {
+    auto take = [&](auto& entries, T*& place, auto step) {
         constexpr int COUNT = sizeof(entries) / sizeof(entries[0]);
 #pragma unroll
         for (int c = 0; c < COUNT; ++c) {
@@ -90,10 +90,14 @@ void update_and_multiply(const Matrix<T>& a, int first, Exchange<T>& exchange) {
             }
         }
     };
-    T many[AHEAD][THREAD_ROWS], two[2][THREAD_ROWS], one[1][THREAD_ROWS];
-    while (j + (AHEAD - 1) * TEAMS < n) take(many);
-    while (j + TEAMS < n) take(two);
-    if (j < n) take(one);
+    auto take_until = [&](int end, T* place, auto step) {
+        T many[AHEAD][THREAD_ROWS], two[2][THREAD_ROWS], one[1][THREAD_ROWS];
+        while (j + (AHEAD - 1) * TEAMS < end) take(many, place, step);
+        while (j + TEAMS < end) take(two, place, step);
+        if (j < end) take(one, place, step);
+    };
+    take_until(first_kept, a.start + i + j * a.col_stride, TEAMS * a.col_stride);
+    take_until(n, dynamic_shared<T>() + i + (j - first_kept) * n, TEAMS * n);
 #pragma unroll
     for (int r = 0; r < THREAD_ROWS; ++r) exchange.shares[team][i + r * WARP] = sums[r];
 }
@@ -108,6 +112,9 @@ __global__ __launch_bounds__(MOST_ORDER / THREAD_ROWS * TEAMS) void tridiagonali
     // Between passes, each of the first warps' threads has a row.
     const int n = a.rows, i = threadIdx.x, warp = i / WARP;
     const bool has_rows = warp * WARP < n;
+    for (int j = job.first_kept + warp; j < n; j += blockDim.x / WARP) {
+        for (int row = i % WARP; row < n; row += WARP) dynamic_shared<T>()[row + (j - job.first_kept) * n] = a.get(row, j);
+    }
     if (i < n) exchange.next_column[i] = a.get(i, 0);
     if (i < WARPS) exchange.dots[i] = T{}, exchange.squares[0][i] = exchange.squares[1][i] = 0;
     __syncthreads();
@@ -147,7 +154,7 @@ __global__ __launch_bounds__(MOST_ORDER / THREAD_ROWS * TEAMS) void tridiagonali
         }
         __syncthreads();
 
-        update_and_multiply(a, k + 1, exchange);
+        update_and_multiply(a, k + 1, job.first_kept, exchange);
         __syncthreads();
         image = k < i && i < n ? tau * total<TEAMS, MOST_ORDER>(&exchange.shares[0][i]) : T{};
     }

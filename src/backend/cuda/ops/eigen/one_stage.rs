@@ -16,6 +16,8 @@ pub(crate) const MOST_ORDER: usize = 256;
 /// The teams of warps that share out the columns.
 const TEAMS: usize = 4;
 const THREAD_ROWS: usize = 2;
+/// A bound on the size of `Exchange` in one_stage.cu, in elements.
+const EXCHANGED: usize = (5 + TEAMS) * MOST_ORDER;
 
 mirror! {
     /// `Tridiagonalization` in one_stage.cu.
@@ -23,6 +25,7 @@ mirror! {
         a: DeviceMatrix,
         taus: DeviceMatrix,
         diagonals: DeviceMatrix,
+        first_kept: usize,
     }
 }
 
@@ -37,8 +40,23 @@ pub(crate) fn tridiagonalize(gpu: &Gpu, diagonals: MatMut, a: MatMut, taus: MatM
     );
     assert!((taus.shape(), taus.batch_size(), taus.dtype()) == ((1, n - 1), members, a.dtype()));
     assert!((diagonals.shape(), diagonals.batch_size(), diagonals.dtype()) == ((n, 2), members, f64::DTYPE));
-    let job = Tridiagonalization { a: (&a).into(), taus: (&taus).into(), diagonals: (&diagonals).into() };
+    // A large batch is faster with several members on each multiprocessor.
+    let (size, has_room) = (a.dtype().size(), members <= gpu.card.multiprocessors);
+    let kept = if has_room { n.min((gpu.card.shared_bytes / size - EXCHANGED) / n) } else { 0 };
+    let job = Tridiagonalization {
+        a: (&a).into(),
+        taus: (&taus).into(),
+        diagonals: (&diagonals).into(),
+        first_kept: n - kept,
+    };
     let threads = TEAMS * n.div_ceil(THREAD_ROWS).next_multiple_of(BANDWIDTH);
-    // SAFETY: a block touches only its own member of each operand, whose shapes have been checked, and has whole warps for all rows.
-    unsafe { gpu.launch(kernel(a.dtype()), Grid { threads, ..Grid::new(members) }, &job) }
+    // SAFETY: a block touches only its own member of each operand, whose shapes have been checked. It has whole warps for all rows,
+    // and shared memory for the columns that it keeps.
+    unsafe {
+        gpu.launch(
+            kernel(a.dtype()),
+            Grid { threads, shared_bytes: kept * n * size, ..Grid::new(members) },
+            &job,
+        )
+    }
 }
