@@ -21,6 +21,8 @@ pub(crate) mod algo {
 
     /// The widest panel of an out-of-core factorization. It reaches gemm's full rate, and a wider one would only shrink the slab.
     pub const STREAMED_PANEL: usize = 512;
+    /// `STREAMED_PANEL` where products on integers are faster. They need more depth.
+    pub const DEEP_STREAMED_PANEL: usize = 2048;
     /// The least order at which a decomposition reports its progress. A smaller one ends before a report could be read.
     pub const REPORTED_ORDER: usize = 1024;
 
@@ -36,6 +38,11 @@ pub(crate) mod algo {
     pub const MIRRORED_COLUMNS: usize = 1024;
     /// The bytes of diamonds of bulge-chasing reflectors formed at once. This much stays in a large cache until it is used.
     pub const DIAMOND_BYTES: usize = 16 << 20;
+
+    /// The order of the large diamonds for this many `cols`, in whole `tile`s. Larger ones multiply faster, but take longer to form.
+    pub fn joined_diamond(cols: usize, tile: usize) -> usize {
+        (cols / 6).next_multiple_of(tile).max(2 * tile)
+    }
 
     /// The least order at which a bidiagonal SVD is faster by divide and conquer than by the QR iteration.
     pub const LEAST_HALVED_BIDIAGONAL: usize = 64;
@@ -111,6 +118,38 @@ pub(crate) mod fused {
     pub const CACHED_KEY_BYTES: usize = 256 << 10;
 }
 
+pub(crate) mod integer {
+    /// A product goes to integers if it should then take at most this share of the native time. The rest allows for nominal rates,
+    /// which understate f64 tensor cores by a sixth.
+    pub const MOST_TIME_SHARE: f64 = 0.72;
+    /// The most that a certificate may cost, as a share of the native time. That much is lost if it fails.
+    pub const MOST_CERTIFICATE_SHARE: f64 = 0.12;
+    /// The speedup of its products for which an algorithm takes on extra work to make them deep.
+    pub const LARGE_SPEEDUP: f64 = 2.0;
+    /// A way that saves nothing below this share of the time is not worth the risk of a wrong estimate.
+    pub const NEARLY_ALL: f64 = 0.95;
+    /// The launches of a certificate and the wait for its verdicts, and the launches of a block, in units of the device's latency.
+    pub const CERTIFICATE_STEPS: f64 = 20.0;
+    pub const BLOCK_STEPS: f64 = 4.0;
+    /// The entries of int8 results that fill a large card, with a tile for each multiprocessor.
+    pub const FILLING_ENTRIES: f64 = (128 * 128 * 128) as f64;
+    /// A native product with a smaller result takes as long as one with this many entries.
+    pub const LEAST_NATIVE_ENTRIES: usize = 512 * 512;
+    /// The share of an LU or a QR that is done inside its slabs, over the slab's share of the columns.
+    pub const SLAB_SHARE: f64 = 1.5;
+    /// The widths of a left-looking Cholesky's panels. A narrow one leaves less to native arithmetic, but reads the residues more often.
+    pub const CHOLESKY_PANELS: [usize; 3] = [128, 256, 512];
+    /// The delay of each of those panels in units of the device's latency, and the further seconds for each of its columns.
+    pub const CHOLESKY_PANEL_STEPS: f64 = 40.0;
+    pub const CHOLESKY_COLUMN_SECONDS: f64 = 0.1e-6;
+
+    /// When tests force products to integers, these sizes are small enough for their matrices, and still let the suite end in minutes.
+    pub const LEAST_FORCED_SIDE: usize = 4;
+    pub const MOST_FORCED_MEMBERS: usize = 3;
+    pub const FORCED_PANEL: usize = 16;
+    pub const FORCED_SLAB: usize = 64;
+}
+
 pub(crate) mod mixed {
     /// What failed attempts may cost, as a share of the f64 solve.
     pub const FAILURE_BUDGET: f64 = 0.58;
@@ -152,6 +191,8 @@ pub(crate) mod cpu {
     pub const THREAD_WORKSPACE_BYTES: usize = 4 * STRIP * STRIP * 16;
     /// The f64 operations per second of one core in a large product.
     pub const CORE_RATE: f64 = 35e9;
+    /// The cache that one core has to itself, on the large side of what current processors have.
+    pub const CORE_CACHE_BYTES: usize = 1 << 20;
     /// The seconds of a call on a small matrix.
     pub const LATENCY: f64 = 0.5e-6;
 
@@ -409,6 +450,16 @@ pub(crate) mod gpu {
 
     /// The largest side for our own small gemm, which has a thread for each entry. cuBLAS's tiles would be mostly empty.
     pub const SMALL_PRODUCT_SIDE: usize = 16;
+    /// A call on integer tensor cores takes at most one part in this many of the card's memory. Its blocks are then large enough.
+    pub const INTEGER_WORKSPACE_SHARE: usize = 16;
+    /// Whether int8 products with a result of this shape go to cuBLAS as one batch. That fills the card, but its kernels are a quarter slower.
+    pub fn batches_integer_products((rows, cols): (usize, usize)) -> bool {
+        rows.min(cols) <= 512 || rows * cols < 1 << 22
+    }
+    /// The blocks that share the `stretches` of a row to summarize it, if there are this many `groups` of rows. Together they fill the card.
+    pub fn summary_spans(groups: usize, stretches: usize) -> usize {
+        (2048 / groups).min(stretches / 4).clamp(1, 32)
+    }
     /// The most bytes of partial products that a pairwise gemm holds at once. This much work fills the card many times over.
     pub const PARTIAL_PRODUCT_BYTES: usize = 128 << 20;
     /// The largest triangle inverted by solving for the identity. That takes three times the arithmetic of inverting by
@@ -483,6 +534,9 @@ pub(crate) mod gpu {
     pub fn diamond_tile(order: usize) -> usize {
         if order <= 128 { 64 } else { 128 }
     }
+
+    /// The least order of a joined diamond. Forming a smaller one is bound by its launches.
+    pub const LEAST_JOINED_DIAMOND: usize = 2048;
 
     /// The number of streams for trailing updates. One fills the multiprocessors that the tail of another leaves idle.
     pub const UPDATE_STREAMS: usize = 3;

@@ -8,6 +8,8 @@ mod cpu;
 #[cfg_attr(not(feature = "cuda"), path = "no_cuda.rs")]
 mod cuda;
 pub(crate) mod fused;
+#[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only a GPU has these primitives"))]
+pub(crate) mod integer;
 mod operands;
 mod rates;
 mod spectral;

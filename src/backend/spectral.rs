@@ -70,6 +70,11 @@ pub(crate) trait Spectral {
 
     /// The order of the squares that suit a [`Diamonds`] of this order: a multiple of [`BANDWIDTH`], up to four times it.
     fn diamond_tile(&self, order: usize) -> usize;
+
+    /// The least order at which diamonds that have been joined are faster in native products.
+    fn least_joined_diamond(&self) -> usize {
+        usize::MAX
+    }
 }
 
 /// The SVD of a bidiagonal matrix as such, where that is faster than solving a tridiagonal one of twice its order.
@@ -120,7 +125,7 @@ impl Bulges<'_> {
 ///
 /// ```text
 ///   \\
-///    \\            The diamonds of one wave cover all the rows from the first of them down,
+///    \\            The diamonds of one wave cover a range of rows, each once,
 ///   ---------      so together they are a block diagonal matrix.
 ///       \\
 ///        \\
@@ -129,36 +134,48 @@ impl Bulges<'_> {
 pub(crate) struct Diamonds {
     pub order: usize,
     pub tile: usize,
+    /// The number of sweep groups, from the first. The first wave has only the last group, and each wave brings in one more.
+    pub groups: usize,
+    /// The number of steps of each sweep, from the first.
+    pub steps: usize,
 }
 
 impl Diamonds {
+    /// The diamonds of a whole chase.
+    pub fn all(order: usize, tile: usize) -> Self {
+        Self {
+            order,
+            tile,
+            groups: (order - 1).div_ceil(tile - BANDWIDTH),
+            steps: (order - 1).div_ceil(BANDWIDTH),
+        }
+    }
+
     pub fn sweeps(self) -> usize {
         self.tile - BANDWIDTH
     }
 
-    /// The number of sweep groups. The first wave has only the last group, and each wave brings in one more.
-    pub fn groups(self) -> usize {
-        (self.order - 1).div_ceil(self.sweeps())
-    }
-
     pub fn waves(self) -> usize {
-        self.groups() - 1 + (self.order - 1).div_ceil(BANDWIDTH)
+        self.groups - 1 + self.steps
     }
 
     /// The most diamonds in a wave.
     pub fn widest(self) -> usize {
-        self.order.div_ceil(self.tile)
+        self.order.div_ceil(self.tile).min(self.groups).min(self.steps)
     }
 
     /// The first sweep and the step of the diamond that has this `place` in a `wave`.
     pub fn diamond(self, wave: usize, place: usize) -> (usize, usize) {
-        let last = self.groups() - 1;
+        let last = self.groups - 1;
         ((last.saturating_sub(wave) + place) * self.sweeps(), wave.saturating_sub(last) + place)
     }
 
-    pub fn first_row(self, wave: usize) -> usize {
+    /// The rows that a `wave` covers.
+    pub fn rows(self, wave: usize) -> Range<usize> {
         let (sweep, step) = self.diamond(wave, 0);
-        sweep + step * BANDWIDTH
+        let (top, count) =
+            (sweep + step * BANDWIDTH, (self.groups - sweep / self.sweeps()).min(self.steps - step));
+        top..self.order.min(top + count * self.tile)
     }
 }
 

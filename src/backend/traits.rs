@@ -9,6 +9,7 @@ use std::fmt::Display;
 use std::panic::RefUnwindSafe;
 
 use super::fused::Pass;
+use super::integer::IntegerProducts;
 use super::{
     Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, RankUpdate, Rates, RowSwaps, Spectral,
     Sweeps, Task, Tiling, Triangular, View, ViewMut,
@@ -157,6 +158,13 @@ pub(crate) trait Blas {
 
     /// Whether `gemm` takes all its workspace before it writes, so that running out of memory leaves `c` unchanged.
     fn gemm_allocates_first(&self) -> bool;
+
+    /// The primitives for products on integer tensor cores, if the device has any. Its rates say whether to use them.
+    fn integer_products(&self) -> Option<&dyn IntegerProducts> {
+        None
+    }
+
+    fn set_integer_products(&self, _are_allowed: bool) {}
 
     /// `c ← update + β c`, on the lower triangle. A Hermitian diagonal must be real beforehand,
     /// and is real only to rounding afterwards.

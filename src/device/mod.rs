@@ -171,6 +171,20 @@ impl Device {
         self.backend().synchronize()
     }
 
+    /// Allows or forbids [products on integer tensor cores](crate::guide::accuracy#products-on-integer-tensor-cores), for the whole
+    /// process. They are allowed by default, and used where they are faster. Forbid them to compare with the native products. The CPU
+    /// has none.
+    ///
+    /// ```standalone_crate
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// Device::current()?.set_integer_products(false);
+    /// assert_eq!(array![[2.0]].matmul(&array![[3.0]])?, array![[6.0]]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    pub fn set_integer_products(&self, are_allowed: bool) {
+        self.backend().set_integer_products(are_allowed);
+    }
+
     /// Whether arrays made on this device live on a GPU.
     ///
     /// ```

@@ -5,11 +5,12 @@ use std::sync::{Mutex, PoisonError};
 use super::batch_shape;
 use crate::backend::{Backend, CPU, Rates, View, is_gpu_open};
 use crate::device::first_gpu;
+use crate::linalg::blas::integer::speedup;
 use crate::linalg::cost::Cost;
 use crate::tuning::auto::{
     OPENING_SECONDS, PANEL_SLOWDOWN, ROUND_TRIP, SERIAL_COLUMNS, TRANSFER_RATE, WAKING,
 };
-use crate::types::element::{DType, Format};
+use crate::types::element::DType;
 
 /// What a call costs, wherever it runs.
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +29,7 @@ impl Work {
 
     /// The seconds that it would take as one large product.
     fn at_full_rate(self, rates: Rates) -> f64 {
-        let rate = if self.dtype.format() == Some(Format::F32) { rates.single } else { rates.double };
-        self.cost.products * if self.dtype.is_complex() { 8.0 } else { 2.0 } / rate
+        rates.seconds_for(self.dtype, self.cost.products)
     }
 
     /// The seconds that a GPU has for the products, if it is to finish before this `cpu` would.
@@ -53,8 +53,9 @@ fn is_worth_opening(saved: f64) -> bool {
     *forgone >= OPENING_SECONDS || is_gpu_open(0)
 }
 
-pub(super) fn is_faster_on(gpu: &dyn Backend, work: Work) -> bool {
-    work.at_full_rate(gpu.rates()) < work.time_to_spare(CPU.rates(), rayon::current_num_threads())
+pub(super) fn is_faster_on(gpu: &'static dyn Backend, work: Work) -> bool {
+    work.at_full_rate(gpu.rates()) / speedup(gpu, work.dtype, work.cost.typical_product)
+        < work.time_to_spare(CPU.rates(), rayon::current_num_threads())
 }
 
 pub(crate) fn choose(work: Work) -> &'static dyn Backend {

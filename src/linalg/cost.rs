@@ -1,6 +1,7 @@
 //! An algorithm's estimate of its arithmetic and its workspace, made before it runs.
 
-use crate::backend::{Access, Backend, LeafSizes, Strided, Tiling};
+use crate::Result;
+use crate::backend::{Access, Backend, LeafSizes, Matrix, Strided, Tiling};
 use crate::types::element::DType;
 
 /// The cost of a call on one matrix. A plain number stands for that many products, and nothing else.
@@ -8,6 +9,8 @@ use crate::types::element::DType;
 pub(crate) struct Cost {
     /// The number of multiply-adds.
     pub products: f64,
+    /// The sizes `[m, n, k]` of a typical one of its matrix products, if they are large.
+    pub typical_product: [usize; 3],
     /// The number of columns that a factorization must finish one after another.
     pub chain: f64,
     /// A GPU's latency for each of those columns, in seconds.
@@ -27,7 +30,23 @@ impl Cost {
     /// The cost of a factorization with `share · m n min(m, n)` multiply-adds.
     pub fn factoring(shape: [usize; 2], share: f64, column_seconds: f64) -> Self {
         let [m, n] = shape.map(|len| len as f64);
-        Self { products: share * m * n * m.min(n), chain: m.min(n), column_seconds, workspace: 0.0 }
+        let typical_product = [shape[0] / 2, shape[1] / 2, shape[0].min(shape[1]) / 8];
+        Self {
+            products: share * m * n * m.min(n),
+            typical_product,
+            chain: m.min(n),
+            column_seconds,
+            workspace: 0.0,
+        }
+    }
+
+    /// The cost of one matrix product of these `sizes`.
+    pub fn of_product(sizes: [usize; 3]) -> Self {
+        Self {
+            products: sizes.map(|len| len as f64).iter().product(),
+            typical_product: sizes,
+            ..Self::default()
+        }
     }
 
     pub fn with_workspace(self, workspace: f64) -> Self {
@@ -38,7 +57,12 @@ impl Cost {
     pub fn times(self, count: usize) -> Self {
         match count as f64 {
             1.0 => self,
-            count => Self::from(count * self.products).with_workspace(count * self.workspace),
+            count => Self {
+                products: count * self.products,
+                chain: 0.0,
+                workspace: count * self.workspace,
+                ..self
+            },
         }
     }
 }
@@ -56,6 +80,15 @@ impl Sizer {
     pub fn of(matrices: &Strided<impl Access>) -> Self {
         let members = matrices.shape().iter().rev().skip(2).product();
         Self { backend: matrices.backend(), dtype: matrices.dtype(), members }
+    }
+
+    pub fn of_matrix(a: &Matrix<impl Access>) -> Self {
+        Self { backend: a.backend(), dtype: a.dtype(), members: a.batch_size() }
+    }
+
+    /// Whether the device has room now for these `bytes` for each member. A faster method that takes more than the stated workspace asks first.
+    pub fn has_room(self, bytes: impl FnOnce(Self) -> f64) -> Result<bool> {
+        self.backend.can_allocate((bytes(self) * self.members as f64) as usize)
     }
 
     pub fn leaves(self) -> LeafSizes {

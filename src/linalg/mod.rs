@@ -32,9 +32,11 @@ pub(crate) mod svd;
 
 use std::ops::Range;
 
+use blas::integer::Model;
 use cost::{Cost, Sizer};
 
-use crate::backend::{Access, LeafSizes, Matrix, Priority, ProductPrecision, Tiling};
+use crate::Result;
+use crate::backend::{Access, LeafSizes, Matrix, Priority, Tiling};
 use crate::tuning::algo::UPDATE_WIDTH;
 use crate::tuning::mixed::f16_tile;
 
@@ -62,10 +64,28 @@ fn leaf_sizes(a: &Matrix<impl Access>) -> LeafSizes {
 
 fn tiling(a: &Matrix<impl Access>) -> Tiling {
     let order = a.rows().min(a.cols());
-    match a.product_precision() {
-        ProductPrecision::Full => a.backend().tiling(a.dtype(), order, a.batch_size()),
-        _ => Tiling { concurrent: true, ..Tiling::in_order(f16_tile(order)) },
+    match a.product_precision().is_f16() {
+        false => a.backend().tiling(a.dtype(), order, a.batch_size()),
+        true => Tiling { concurrent: true, ..Tiling::in_order(f16_tile(order)) },
     }
+}
+
+/// The width of the slabs that turn work of this `order` on `a` into deep products on integers, if they are faster than a `tile` and there is
+/// room. `cost` is that of the work in slabs of a given width.
+fn slab_width(
+    a: &Matrix<impl Access>,
+    order: usize,
+    tile: usize,
+    cost: impl Fn(Sizer, usize) -> Cost,
+) -> Result<Option<usize>> {
+    let sizer = Sizer::of_matrix(a);
+    let Some(width) = Model::of(a)
+        .filter(|_| order > tile)
+        .and_then(|model| model.slab_width(order, tile, cost(sizer, tile)))
+    else {
+        return Ok(None);
+    };
+    Ok(sizer.has_room(|sizer| cost(sizer, width).workspace)?.then_some(width))
 }
 
 /// `whole`, cut into pieces of `len`.

@@ -20,6 +20,7 @@
 use std::ops::Range;
 
 use super::blas::hermitian::rank_update;
+use super::blas::integer::speedup;
 use super::blas::{gemm, trsm};
 use super::cholesky::potrf;
 use super::entrywise::Arg::Scalar;
@@ -33,7 +34,7 @@ use super::{Method, pieces, progress};
 use crate::backend::{
     Access, Backend, Buffer, MatMut, MatRef, Matrix, ONE, Pivoting, RankUpdate, RowSwaps, Workspace,
 };
-use crate::tuning::algo::STREAMED_PANEL;
+use crate::tuning::algo::{DEEP_STREAMED_PANEL, STREAMED_PANEL};
 use crate::types::element::{DType, HasDType};
 use crate::{Op, Result};
 
@@ -74,8 +75,15 @@ impl Slabs {
         let least = (PANELS + 1) * m * LEAST_PANEL.min(n) * dtype.size() + SPARE_BYTES;
         drop(Buffer::new(backend, least)?);
         let entries = (backend.free_bytes()?.max(least) - SPARE_BYTES) / dtype.size();
+        // Products on integers want deeper panels, and room for their planes. They get up to a quarter of the memory.
+        let gains = speedup(backend, dtype, [m / 2, n.min(entries / m), DEEP_STREAMED_PANEL]) > 1.0;
+        let (widest, planes) = match backend.integer_products().filter(|_| gains) {
+            Some(kernels) => (DEEP_STREAMED_PANEL, kernels.most_workspace() / dtype.size()),
+            None => (STREAMED_PANEL, 0),
+        };
+        let entries = entries - planes.min(entries / 4);
         // The panels get no more than a quarter, since each narrowing of the slabs means more passes over the factors.
-        let panel = 1 << (entries / (4 * PANELS * m)).clamp(LEAST_PANEL, STREAMED_PANEL).ilog2();
+        let panel = 1 << (entries / (4 * PANELS * m)).clamp(LEAST_PANEL, widest).ilog2();
         let (members, capacity) = match entries / BATCH_GROWTH / m / n {
             0 => (1, entries - PANELS * m * n.min(panel)),
             members => (members, m * n),

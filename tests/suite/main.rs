@@ -21,6 +21,7 @@ mod factors;
 mod generic;
 mod guards;
 mod hermitian;
+mod integers;
 mod inverses;
 mod lapack;
 mod least_squares;

@@ -64,6 +64,8 @@ fn a_stream_is_as_it_was() {
 #[test]
 fn a_mixed_solver_is_as_it_was() {
     alone(|| {
+        // The solvers' bits are compared, so their products must not depend on the free memory.
+        device().set_integer_products(false);
         // An f32 factor is enough for a right-hand side of zeros, but not for any other.
         let mut source = Source::<f64>::new(201);
         let a =
@@ -243,6 +245,8 @@ fn each_algorithm_takes_no_more_than_it_states() {
     }
     let on_four_threads = |process: &mut std::process::Command| _ = process.env("RAYON_NUM_THREADS", "4");
     in_own_process(on_four_threads, || {
+        // A statement is of what a call needs. Products on integers take more only if it is free, and have a test of their own.
+        device().set_integer_products(false);
         let only_memory = Targets::new().with_target("ndarray_accel::memory", tracing::Level::TRACE);
         tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Meter).with(only_memory))
             .unwrap();

@@ -79,6 +79,19 @@ fn a_product_keeps_its_bits_whoever_helps() {
 
 /// The loop ends only when the other job has run, so a starved job fails the test by the count of calls.
 #[test]
+fn strips_that_stay_with_their_threads_make_the_whole_product() {
+    on_sixteen_threads(|| {
+        for (rows, cols) in [(511, 700), (530, 700), (1003, 90)] {
+            let a = Array2::from_shape_fn((rows, cols), |(i, j)| ((5 * i + 3 * j) % 13) as f64 - 6.0);
+            for a in [a.view(), a.t()].repeat(2) {
+                let x = Array1::from_shape_fn(a.ncols(), |j| (j % 7) as f64 - 2.0);
+                assert_eq!(a.matmul(&x).unwrap(), a.dot(&x));
+            }
+        }
+    });
+}
+
+#[test]
 fn a_loop_of_calls_starves_no_other_job() {
     let (pool, has_run) =
         (rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap(), AtomicBool::new(false));

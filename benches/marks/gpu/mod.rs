@@ -3,6 +3,7 @@
 mod diagonals;
 mod eigh;
 mod expressions;
+mod integers;
 mod kernels;
 mod mixed;
 mod moving;
@@ -28,6 +29,7 @@ pub fn run(table: &Table) -> Result<()> {
             diagonals::run(table, &gpu)?;
             expressions::run(table, &gpu)?;
             kernels::run(table, &gpu)?;
+            integers::run(table, &gpu)?;
             small::run(table, &gpu)?;
             solvers::run(table, &gpu)?;
             eigh::run(table, &gpu)?;

@@ -86,6 +86,8 @@ fn of_type<A: Scalar>(
     for job in [Cholesky, Lu, Qr, Trtri, Potri] {
         cases.extend(orders.iter().map(|&n| plain(job, [1, n, n])));
     }
+    let large = [16_384, 32_768].into_iter().filter(|n| A::COST == 1.0 && !orders.contains(n));
+    cases.extend(large.map(|n| plain(Cholesky, [1, n, n])));
     for correlated in [false, true] {
         cases.extend([32, 128].map(|n| Case { job: Qr, shape: [1, 1 << 20, n], correlated }));
     }
@@ -119,12 +121,14 @@ fn of_type<A: Scalar>(
     Ok(())
 }
 
-/// The operations per second of a large product.
+/// The operations per second of a large native product.
 fn product_rate<A: Scalar>(pool: &DeviceArray<A, Ix1>) -> Result<f64> {
     const ORDER: usize = 4096;
     let (a, one) = (repeated(pool, (ORDER, ORDER))?, A::new(1.0, 0.0));
     let mut c = a.try_clone()?;
+    pool.device().set_integer_products(false);
     let seconds = time(&pool.device(), || c.gemm(Op::NoTrans, Op::NoTrans, one, &a, &a, one))?;
+    pool.device().set_integer_products(true);
     Ok(2.0 * A::COST * (ORDER as f64).powi(3) / seconds)
 }
 

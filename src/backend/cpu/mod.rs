@@ -58,6 +58,7 @@ impl Backend for Cpu {
         let (double, memory) = (tuning::CORE_RATE * threads, tuning::memory_rate(threads));
         Rates {
             half: None,
+            integer: None,
             single: 2.0 * double,
             double,
             memory,

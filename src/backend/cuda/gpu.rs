@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use super::jit::kernel::{Kernel, Source};
 use super::jit::launch::{Grid, Jit};
@@ -20,6 +21,8 @@ pub(crate) struct Gpu {
     context: Context,
     pub info: GpuInfo,
     pub rates: Rates,
+    /// Whether the user allows products on integer tensor cores.
+    pub allows_integers: AtomicBool,
     pub allocator: Allocator,
     pub budget: Budget,
     pub pinned: PinnedPool,
@@ -58,6 +61,7 @@ impl Gpu {
             context,
             info,
             rates,
+            allows_integers: AtomicBool::new(true),
             allocator,
             budget: Budget::new(0),
             pinned: PinnedPool::default(),

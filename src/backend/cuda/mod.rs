@@ -9,6 +9,7 @@ mod runtime;
 use std::ffi::c_void;
 use std::fmt;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use diagnostics::diagnostics;
 use gpu::Gpu;
@@ -16,6 +17,7 @@ use ops::*;
 use runtime::context::Context;
 
 use super::fused::Pass;
+use super::integer::{IntegerProducts, PRODUCT_EVENTS};
 use super::{
     Auxiliary, Backend, Bisection, Blas, Budget, Bulges, Coefficient, Diamonds, Elementwise, GpuInfo,
     LeafSizes, Mask, MatMut, MatRef, Memory, Merge, ONE, PanelMethod, Panels, Pivoting, RankUpdate, Rates,
@@ -55,7 +57,7 @@ impl Backend for Gpu {
     }
 
     fn rates(&self) -> Rates {
-        self.rates
+        Rates { integer: self.rates.integer.filter(|_| self.allows_integers.load(Relaxed)), ..self.rates }
     }
 }
 
@@ -151,12 +153,18 @@ impl Auxiliary for Gpu {
     }
 }
 
+/// Reports a native step that takes this many multiplications for each entry of its `result`.
+fn report_native(result: &MatMut, each: usize) {
+    tracing::trace!(target: PRODUCT_EVENTS, native = result.batch_size() * result.rows() * result.cols() * each);
+}
+
 impl Blas for Gpu {
     fn load_linear_algebra(&self) -> Result<()> {
         self.with_cublas(f64::DTYPE, |_, _| Ok(()))
     }
 
     fn gemm(&self, c: MatMut, alpha: Coefficient, a: MatRef, b: MatRef, beta: Coefficient) -> Result<()> {
+        report_native(&c, a.cols());
         let multiply = if blas::small_gemm::is_small(&c, a) { blas::small_gemm::small } else { blas::gemm };
         multiply(self, c, alpha, a, b, beta)
     }
@@ -169,7 +177,16 @@ impl Blas for Gpu {
         true
     }
 
+    fn integer_products(&self) -> Option<&dyn IntegerProducts> {
+        Some(self)
+    }
+
+    fn set_integer_products(&self, are_allowed: bool) {
+        self.allows_integers.store(are_allowed, Relaxed);
+    }
+
     fn rank_update(&self, c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {
+        report_native(&c, update.products().count() * update.x.cols() / 2);
         blas::rank_update(self, c, update, beta)
     }
 
@@ -185,10 +202,12 @@ impl Blas for Gpu {
     }
 
     fn trmm(&self, b: MatMut, alpha: Coefficient, a: Triangular) -> Result<()> {
+        report_native(&b, a.order() / 2);
         blas::trmm(self, b, alpha, a)
     }
 
     fn trsm(&self, b: MatMut, alpha: Coefficient, a: Triangular) -> Result<()> {
+        report_native(&b, a.order() / 2);
         if tiny::solves(a.matrix) {
             tiny::trsm(self, b, alpha, a)
         } else if blas::trsv::takes(b.view()) {
@@ -234,6 +253,7 @@ impl Panels for Gpu {
     }
 
     fn qr_panel(&self, a: MatMut, t: MatMut) -> Result<()> {
+        report_native(&a, 3 * a.cols() / 2);
         panel::qr(self, a, t)
     }
 
@@ -242,6 +262,7 @@ impl Panels for Gpu {
     }
 
     fn lu_panel(&self, a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting) -> Result<()> {
+        report_native(&a, a.cols() / 2);
         if rule == Pivoting::Partial && tiny::factors(a.view()) {
             return tiny::lu(self, a, pivots, origin);
         }
@@ -249,6 +270,7 @@ impl Panels for Gpu {
     }
 
     fn cholesky(&self, a: MatMut) -> Result<()> {
+        report_native(&a, a.cols() / 6);
         if tiny::factors(a.view()) { tiny::cholesky(self, a) } else { cholesky::factor(self, a) }
     }
 
@@ -256,8 +278,10 @@ impl Panels for Gpu {
         cholesky::cusolver::factor(self, a)
     }
 
-    fn reflect(&self, c: MatMut, v: MatRef, mask: Mask, t: Triangular) -> Result<bool> {
-        reflector::fused(self, c, v, mask, t)
+    fn reflect(&self, mut c: MatMut, v: MatRef, mask: Mask, t: Triangular) -> Result<bool> {
+        let is_done = reflector::fused(self, c.view_mut(), v, mask, t)?;
+        report_native(&c, if is_done { 2 * t.order() } else { 0 });
+        Ok(is_done)
     }
 
     fn splits_reflector(&self, len: usize, count: usize, cols: usize) -> bool {
@@ -307,6 +331,10 @@ impl Spectral for Gpu {
 
     fn diamond_tile(&self, order: usize) -> usize {
         tuning::diamond_tile(order)
+    }
+
+    fn least_joined_diamond(&self) -> usize {
+        tuning::LEAST_JOINED_DIAMOND
     }
 }
 

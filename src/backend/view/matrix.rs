@@ -36,10 +36,18 @@ pub(crate) struct Matrix<S> {
 pub(crate) enum ProductPrecision {
     /// The matrix's own precision.
     Full,
+    /// The matrix's own precision, where an entry need only be accurate beside the norms of its row and column in the factors.
+    Normwise,
     /// The f32 factors are rounded to f16.
     F16,
     /// Each f32 factor is split into two of f16.
     SplitF16,
+}
+
+impl ProductPrecision {
+    pub fn is_f16(self) -> bool {
+        matches!(self, Self::F16 | Self::SplitF16)
+    }
 }
 
 pub(crate) type MatRef<'a> = Matrix<Shared<'a>>;
@@ -164,6 +172,20 @@ impl<S: Access> Matrix<S> {
 
     pub fn with_product_precision(self, product_precision: ProductPrecision) -> Self {
         Self { product_precision, ..self }
+    }
+
+    /// This matrix, with [`Normwise`](ProductPrecision::Normwise) products if those `suffice`. A batch keeps its precision, so that no member's
+    /// bits depend on the others.
+    pub fn normwise_if(self, suffice: bool) -> Self {
+        if suffice && self.batch_size == 1 {
+            self.with_product_precision(ProductPrecision::Normwise)
+        } else {
+            self
+        }
+    }
+
+    pub fn is_normwise(&self) -> bool {
+        self.product_precision == ProductPrecision::Normwise
     }
 
     /// BLAS's leading dimension, if the matrix is column-major.

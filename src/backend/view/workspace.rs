@@ -25,13 +25,14 @@ impl<S: Access> Matrix<S> {
         self.workspace_of(usize::DTYPE, len, 1)
     }
 
-    /// A matrix of unspecified content with this one's layout and conjugation, so that BLAS can take the two together.
+    /// A matrix of unspecified content with this one's layout and conjugation, so that BLAS can take the two together. Its
+    /// products are normwise if this one's are.
     pub fn workspace(&self, rows: usize, cols: usize) -> Result<Workspace> {
         let workspace = match self.is_column_major() {
             true => self.column_major_workspace(rows, cols)?,
             false => self.column_major_workspace(cols, rows)?.t(),
         };
-        Ok(workspace.conj_if(self.is_conjugated()))
+        Ok(workspace.conj_if(self.is_conjugated()).normwise_if(self.is_normwise()))
     }
 
     /// A matrix of unspecified content, laid out as this one is, whose leading dimension is an odd multiple of `grain`.

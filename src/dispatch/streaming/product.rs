@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::backend::{Access, Coefficient, ONE, Strided, View, ViewMut, ZERO};
-use crate::dispatch::shapes::{products, shape_of, under};
+use crate::dispatch::shapes::{shape_of, under};
 use crate::dispatch::{Call, Output, batch_shape, matrices};
 use crate::linalg::blas::gemm;
 use crate::linalg::cost::{Cost, Sizer};
@@ -20,7 +20,7 @@ pub(crate) fn multiply(
 ) -> Result<()> {
     let attempt = |c: ViewMut, a: View, b: View, beta: Coefficient| {
         let ([m, n], [_, k]) = (shape_of(&c, Op::NoTrans), shape_of(&a, op_a));
-        let cost = Cost::from(products(m, n, k)).with_workspace(Sizer::of(&c).product([m, n, k]));
+        let cost = Cost::of_product([m, n, k]).with_workspace(Sizer::of(&c).product([m, n, k]));
         let output = match beta != ZERO && c.backend().gemm_allocates_first() {
             true => Output::UpdatedAtOnce(c),
             false => Output::scaled_by(beta, c),

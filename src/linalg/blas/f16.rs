@@ -21,7 +21,7 @@ const LINE_GRAIN: usize = 8;
 
 /// Whether a product of this `depth` into `c` goes by way of f16.
 pub(super) fn takes(c: MatRef, depth: usize) -> bool {
-    c.product_precision() != ProductPrecision::Full && depth >= F16_DEPTH
+    c.product_precision().is_f16() && depth >= F16_DEPTH
 }
 
 /// The factors of `a b` in f16, from which any block of the product can be made.

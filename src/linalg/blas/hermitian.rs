@@ -1,6 +1,7 @@
 //! Products with, and updates of, a symmetric or Hermitian matrix held in its lower triangle.
 
 use super::f16;
+use super::integer::{self, Model, Update};
 use super::{gemm, scale, triangular_workspace};
 use crate::Result;
 use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, RankUpdate, Symmetry, ZERO};
@@ -89,12 +90,16 @@ pub(crate) fn rank_update(mut c: MatMut, update: RankUpdate, beta: Coefficient) 
     make_diagonal_real(c, update.symmetry)
 }
 
-fn update_by_quarters(c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {
+fn update_by_quarters(mut c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {
     let order = c.rows();
-    if order < QUARTERED_UPDATE {
+    let way = Model::of(&c).map_or(Update::Native, |model| model.update(order, update.x.cols()).0);
+    if way == Update::Square && try_whole_square(c.view_mut(), update, beta)? {
+        return Ok(());
+    }
+    if way != Update::Quarters && order < QUARTERED_UPDATE {
         return c.backend().rank_update(c, update, beta);
     }
-    let at = halve(order, UPDATE_WIDTH);
+    let at = halve(order, UPDATE_WIDTH.min(order / 2));
     let [c11, _, mut c21, c22] = c.quarters(at);
     for ((alpha, a, b), kept) in update.products().zip([beta, ONE]) {
         gemm(c21.view_mut(), alpha, a.row_range(at..), b.col_range(..at), kept)?;
@@ -102,4 +107,21 @@ fn update_by_quarters(c: MatMut, update: RankUpdate, beta: Coefficient) -> Resul
     let ((x1, x2), (y1, y2)) = (update.x.split_rows(at), update.y.map(|y| y.split_rows(at)).unzip());
     update_by_quarters(c11, RankUpdate { x: x1, y: y1, ..update }, beta)?;
     update_by_quarters(c22, RankUpdate { x: x2, y: y2, ..update }, beta)
+}
+
+/// Computes both triangles of an update on integers and keeps the lower one, if that is certified and fits. It returns whether it did.
+fn try_whole_square(c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<bool> {
+    let (order, depth) = update.x.shape();
+    if !Sizer::of_matrix(&c)
+        .has_room(|sizer| sizer.matrix(order, order) + sizer.product([order, order, depth]))?
+    {
+        return Ok(false);
+    }
+    let mut square = c.workspace(order, order)?;
+    for ((alpha, a, b), kept) in update.products().zip([ZERO, ONE]) {
+        if !integer::try_gemm(square.view_mut(), alpha, a, b, kept)? {
+            return Ok(false);
+        }
+    }
+    c.backend().combine(c, Mask::LOWER, Some((ONE, square.view())), beta).map(|()| true)
 }

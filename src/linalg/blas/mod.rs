@@ -2,6 +2,7 @@
 
 mod f16;
 pub(crate) mod hermitian;
+pub(crate) mod integer;
 
 use super::cost::Sizer;
 use super::{halve, leaf_sizes};
@@ -30,12 +31,14 @@ pub(crate) fn set_identity(a: MatMut) -> Result<()> {
 }
 
 /// `c ← α a b + β c`. Every product comes through here, and this chooses how it is computed.
-pub(crate) fn gemm(c: MatMut, alpha: Coefficient, a: MatRef, b: MatRef, beta: Coefficient) -> Result<()> {
+pub(crate) fn gemm(mut c: MatMut, alpha: Coefficient, a: MatRef, b: MatRef, beta: Coefficient) -> Result<()> {
     if alpha == ZERO || a.is_empty() || b.is_empty() {
         return scale(c, Mask::ALL, beta);
     }
     if f16::takes(c.view(), a.cols()) {
         f16::gemm(c, alpha, a, b, beta)
+    } else if integer::try_gemm(c.view_mut(), alpha, a, b, beta)? {
+        Ok(())
     } else {
         c.backend().gemm(c, alpha, a, b, beta)
     }

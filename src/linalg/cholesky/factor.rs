@@ -1,5 +1,6 @@
 //! Cholesky factorization.
 
+use super::left_looking;
 use crate::backend::ProductPrecision::Full;
 use crate::backend::{MatMut, ONE, Priority, RankUpdate, Symmetry, Tasks, Tiling};
 use crate::linalg::blas::hermitian::{make_diagonal_real, rank_update};
@@ -22,8 +23,8 @@ pub(crate) fn potrf_cost(sizer: Sizer, order: usize) -> Cost {
 /// `a = L Lᴴ`, in the lower triangle. From the first pivot that fails, the diagonal is NaN, and so is all that
 /// is solved with it. No status has to travel to the host.
 pub(crate) fn potrf(mut a: MatMut) -> Result<()> {
-    let (order, tiling, is_f16) = (a.rows(), tiling(&a), a.product_precision() != Full);
-    if !is_f16 && by_backend(a.view_mut())? {
+    let (order, tiling, is_f16) = (a.rows(), tiling(&a), a.product_precision().is_f16());
+    if !is_f16 && (left_looking::try_factor(a.view_mut(), factor_tile)? || by_backend(a.view_mut())?) {
         return Ok(());
     }
     if !tiling.concurrent {
@@ -40,9 +41,7 @@ pub(crate) fn potrf(mut a: MatMut) -> Result<()> {
         let first = k.start;
         tasks.submit(("potrf", Priority::Critical), [], [a.part(&k, &k)], move |[], [tile]| {
             let mut tile = tile.with_product_precision(Full);
-            if !by_backend(tile.view_mut())? {
-                recurse(tile.view_mut())?;
-            }
+            factor_tile(tile.view_mut())?;
             // Stopping early is worth waiting for a device only in f16, where tiles are few and failure is expected.
             let looks = tile.backend().is_host_memory() || is_f16;
             let failed = if looks { find_on_diagonal(tile.view(), BadPivot::NotPositive)? } else { None };
@@ -71,6 +70,10 @@ pub(crate) fn potrf(mut a: MatMut) -> Result<()> {
         Err(Error::NotPositiveDefinite { index, .. }) => whole.diagonal().row_range(index..).fill_with_nan(),
         outcome => outcome,
     }
+}
+
+fn factor_tile(mut a: MatMut) -> Result<()> {
+    if by_backend(a.view_mut())? { Ok(()) } else { recurse(a) }
 }
 
 fn by_backend(mut a: MatMut) -> Result<bool> {

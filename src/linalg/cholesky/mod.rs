@@ -2,6 +2,7 @@
 
 mod factor;
 pub(crate) mod inverse;
+mod left_looking;
 mod solve;
 
 pub(crate) use factor::{potrf, potrf_cost};

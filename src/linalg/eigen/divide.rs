@@ -118,7 +118,8 @@ fn conquer(
     }
 
     // The product goes back and forth between the top level and the result, whose memory is free until then.
-    let (mut product, mut is_in_result) = (levels.pop().expect("there has been a merge"), false);
+    let top = levels.pop().expect("there has been a merge");
+    let (mut product, mut is_in_result) = (top.normwise_if(vectors.is_normwise()), false);
     let mut result = vectors.view_mut().interleaved_parts().row_range(..n);
     while let Some(level) = levels.pop() {
         match is_in_result {

@@ -116,10 +116,13 @@ fn of_large(mut values: MatMut, wanted: Range<usize>, mut vectors: MatMut, mut a
 fn by_reduction(
     mut values: MatMut,
     wanted: Range<usize>,
-    mut vectors: MatMut,
+    vectors: MatMut,
     mut a: MatMut,
     is_graded: bool,
 ) -> Result<()> {
+    // Every factor of the vectors is unitary, and the reduction has erred by roundoffs of the norm already. Only a graded matrix
+    // has small entries that mean more than that.
+    let mut vectors = vectors.normwise_if(!is_graded);
     let (n, backend, with_vectors) = (a.rows(), a.backend(), !vectors.is_empty());
     let is_one_stage = backend.prefers_one_stage(a.dtype(), n);
     let (reductions, bandwidth) = if is_one_stage { (1, 1) } else { (2, BANDWIDTH) };

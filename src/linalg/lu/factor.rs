@@ -6,7 +6,7 @@ use crate::backend::{MatMut, MatRef, ONE, PanelMethod, Pivoting, Priority, RowSw
 use crate::linalg::blas::{gemm, trsm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::panels::{Panels, in_best_layout};
-use crate::linalg::{halve, pieces, tiling, updates};
+use crate::linalg::{halve, pieces, slab_width, tiling, updates};
 use crate::tuning::auto::COLUMN_SECONDS;
 
 /// The cost of [`getrf`]. Its workspace holds the pivots, copies of a panel and of a leaf, and products as deep as a panel.
@@ -21,20 +21,36 @@ pub(crate) fn getrf_cost(sizer: Sizer, [m, n]: [usize; 2]) -> Cost {
 /// `P a = L U`. The column `pivots` has `min(m, n)` entries. A zero pivot does not stop the factorization, and stays on
 /// the diagonal.
 pub(crate) fn getrf(a: MatMut, pivots: MatMut, rule: Pivoting) -> Result<()> {
-    in_best_layout(a, PanelMethod::Lu(rule), |a| by_tiles(a, pivots, rule))
+    let (m, n) = a.shape();
+    let slab = slab_width(&a, m.min(n), tiling(&a).width, |sizer, _| {
+        let cost = getrf_cost(sizer, [m, n]);
+        cost.with_workspace(cost.workspace + sizer.product([m, n, m.min(n)]))
+    })?;
+    in_best_layout(a, PanelMethod::Lu(rule), |a| by_slabs(a, pivots, 0, rule, slab.unwrap_or(usize::MAX)))
 }
 
-fn by_tiles(mut a: MatMut, mut pivots: MatMut, rule: Pivoting) -> Result<()> {
+/// Recurses down to slabs of this `width`, so that most of the work is in the deep products that integer tensor cores need.
+fn by_slabs(a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting, width: usize) -> Result<()> {
+    match a.cols() <= width || a.is_empty() {
+        true => by_tiles(a, pivots, origin, rule),
+        false => {
+            by_halves(a, pivots, origin, width, &|a, pivots, origin| by_slabs(a, pivots, origin, rule, width))
+        }
+    }
+}
+
+/// The rows are numbered from `first`.
+fn by_tiles(mut a: MatMut, mut pivots: MatMut, first: usize, rule: Pivoting) -> Result<()> {
     let ((m, n), count, tiling) = (a.shape(), pivots.rows(), tiling(&a));
     if !tiling.concurrent {
-        return recurse(a, pivots, 0, rule);
+        return recurse(a, pivots, first, rule);
     }
     let mut workspace = a.workspace_for_columns(tiling.width)?;
     let (panels, mut tasks, indices) =
         Panels::new(tiling, [a.view_mut(), pivots.view_mut(), workspace.view_mut()]);
     let tiles = panels.matrix;
     for k in pieces(0..count, tiling.width) {
-        let (rows, origin, exchanges) = (k.start..m, k.start, || indices.part(&k, &(0..1)));
+        let (rows, origin, exchanges) = (k.start..m, first + k.start, || indices.part(&k, &(0..1)));
         panels.submit(&mut tasks, "getrf", [&rows, &k], exchanges(), move |panel, pivots| {
             recurse(panel.with_product_precision(Full), pivots, origin, rule)
         })?;
@@ -60,7 +76,7 @@ fn by_tiles(mut a: MatMut, mut pivots: MatMut, rule: Pivoting) -> Result<()> {
         }
     }
     tasks.run()?;
-    laswp(a.col_range(..count), RowSwaps::new(pivots.view(), 0).staircase(tiling.width))
+    laswp(a.col_range(..count), RowSwaps::new(pivots.view(), first).staircase(tiling.width))
 }
 
 /// LU by recursion, without tiles. The rows are numbered from `origin`.
@@ -72,11 +88,22 @@ pub(crate) fn recurse(a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting) 
     if cols <= leaf.min(rows) {
         return a.backend().lu_panel(a, pivots, origin, rule);
     }
-    let at = if cols > rows { rows } else { halve(cols, leaf) };
+    by_halves(a, pivots, origin, leaf, &|a, pivots, origin| recurse(a, pivots, origin, rule))
+}
+
+/// One step of Toledo's recursion, which ends at `leaf` columns. `factor` is given each half, its pivots and the number of its first row.
+fn by_halves(
+    a: MatMut,
+    pivots: MatMut,
+    origin: usize,
+    leaf: usize,
+    factor: &dyn Fn(MatMut, MatMut, usize) -> Result<()>,
+) -> Result<()> {
+    let at = if a.cols() > a.rows() { a.rows() } else { halve(a.cols(), leaf) };
     let ((mut left, mut right), (mut first, mut second)) = (a.split_cols(at), pivots.split_rows(at));
-    recurse(left.view_mut(), first.view_mut(), origin, rule)?;
+    factor(left.view_mut(), first.view_mut(), origin)?;
     eliminate(right.view_mut().split_rows(at), left.view(), RowSwaps::new(first.view(), origin))?;
-    recurse(right.row_range(at..), second.view_mut(), origin + at, rule)?;
+    factor(right.row_range(at..), second.view_mut(), origin + at)?;
     laswp(left.row_range(at..), RowSwaps::new(second.view(), origin + at))
 }
 

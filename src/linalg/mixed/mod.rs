@@ -155,8 +155,12 @@ fn levels(system: System, start: Option<MixedPrecision>) -> Result<&'static [Mix
         Some(Single) => &[Single],
         Some(MixedPrecision::Double) => &[],
         None if system.a.backend().rates().half.is_none() => &[Single],
-        None if suits_half()? => &[Half, SplitHalf],
-        None => &[SplitHalf],
+        None => match (suits_half()?, Costs::new(system, 1).splitting_pays()) {
+            (true, true) => &[Half, SplitHalf],
+            (true, false) => &[Half, Single],
+            (false, true) => &[SplitHalf],
+            (false, false) => &[Single],
+        },
     })
 }
 

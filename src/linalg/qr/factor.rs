@@ -14,7 +14,8 @@ use crate::linalg::blas::{scale, set_identity, trmm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::panels::{Panels, in_best_layout};
 use crate::linalg::{
-    UPDATE_WIDTH, diagonal_blocks, group_width, groups, halve, leaf_sizes, pieces, tiling, updates,
+    UPDATE_WIDTH, diagonal_blocks, group_width, groups, halve, leaf_sizes, pieces, slab_width, tiling,
+    updates,
 };
 use crate::tuning::algo::TALL_QR_COLUMNS;
 use crate::tuning::auto::COLUMN_SECONDS;
@@ -37,7 +38,26 @@ pub(crate) fn geqrt_cost(sizer: Sizer, [m, n]: [usize; 2], ib: usize) -> Cost {
 
 /// Factors `a` in place. `t` is `ib`×`min(m, n)`, and all of it is written.
 pub(crate) fn geqrt(a: MatMut, t: MatMut) -> Result<()> {
-    in_best_layout(a, PanelMethod::Qr, |a| by_tiles(a, t))
+    let ((m, n), (ib, count)) = (a.shape(), t.shape());
+    let slab = slab_width(&a, count, tiling(&a).width.max(ib), |sizer, width| {
+        let cost = geqrt_cost(sizer, [m, n], ib);
+        cost.with_workspace(cost.workspace + groups_cost(sizer, m, [ib, count], n, width).workspace)
+    })?;
+    in_best_layout(a, PanelMethod::Qr, |a| match slab {
+        Some(width) => by_slabs(a, t, width.next_multiple_of(ib)),
+        None => by_tiles(a, t),
+    })
+}
+
+/// Applies each slab of this `width` as one reflector, which makes the deep products that integer tensor cores need. Those keep their
+/// certificate: a bound by norms would lose the small rows of a graded matrix.
+fn by_slabs(mut a: MatMut, mut t: MatMut, width: usize) -> Result<()> {
+    pieces(0..t.cols(), width).try_for_each(|k| {
+        let (mut slab, rest) = a.view_mut().block(k.start.., k.start..).split_cols(k.len());
+        let mut t = t.view_mut().col_range(k);
+        by_tiles(slab.view_mut(), t.view_mut())?;
+        apply_q_in_groups(width, None, rest, Op::ConjTrans, Householder::forward(slab.view()), t.view())
+    })
 }
 
 /// Like [`geqrt`], for a user's matrix, whose column norms may be anywhere in the range of the type.
@@ -186,8 +206,13 @@ fn by_halves(a: MatMut, t: MatMut) -> Result<()> {
 }
 
 /// The cost of [`apply_q`], for vectors of length `len`, a `T` of shape `[ib, count]`, and a `c` of this many `cols`.
-pub(crate) fn apply_q_cost(sizer: Sizer, len: usize, [ib, count]: [usize; 2], cols: usize) -> Cost {
-    let width = group_width(count, ib, sizer.leaves().panel);
+pub(crate) fn apply_q_cost(sizer: Sizer, len: usize, t_shape: [usize; 2], cols: usize) -> Cost {
+    groups_cost(sizer, len, t_shape, cols, sizer.leaves().panel)
+}
+
+/// [`apply_q_cost`], with the blocks joined until they have at least this `width`.
+fn groups_cost(sizer: Sizer, len: usize, [ib, count]: [usize; 2], cols: usize, width: usize) -> Cost {
+    let width = group_width(count, ib, width);
     // A group's `T` is joined by way of its Gram matrix.
     let joined = if width > ib { sizer.matrix(2 * width, width) } else { 0.0 };
     let workspace = sizer.words(cols) + joined + reflect_workspace(sizer, len, width, cols.max(width));
@@ -211,16 +236,23 @@ pub(crate) fn apply_q_in_groups(
     if c.cols() == 0 {
         return Ok(());
     }
-    for_each_group(v, t, width, op == Op::NoTrans, |group, rows, v, t| {
+    for_each_group(v, t, widened(width, c.view(), t)?, op == Op::NoTrans, |group, rows, v, t| {
         let head = head.as_mut().map(|head| head.view_mut().row_range(group));
         v.reflect_stack(head, c.view_mut().row_range(rows), op, t)
     })
 }
 
+/// The `width` of the groups in which a `Q` is applied to `c`, or a larger one if that makes faster products on integers.
+fn widened(width: usize, c: MatRef, t: MatRef) -> Result<usize> {
+    let ((len, cols), (ib, count)) = (c.shape(), t.shape());
+    let cost = |sizer: Sizer, width: usize| groups_cost(sizer, len, [ib, count], cols, width);
+    Ok(slab_width(&c, len.min(cols).min(4 * count), width.max(ib), cost)?.unwrap_or(width))
+}
+
 /// The first columns of the `Q` of [`geqrt`]. Each block leaves the columns of the identity before its own as they are.
 pub(crate) fn form_q(mut q: MatMut, v: Householder, t: MatRef) -> Result<()> {
     set_identity(q.view_mut())?;
-    for_each_group(v, t, leaf_sizes(&t).panel, true, |group, rows, v, t| {
+    for_each_group(v, t, widened(leaf_sizes(&t).panel, q.view(), t)?, true, |group, rows, v, t| {
         let first = group.start.min(q.cols());
         v.reflect(q.view_mut().block(rows, first..), Op::NoTrans, t)
     })

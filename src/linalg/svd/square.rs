@@ -78,11 +78,9 @@ fn in_own_precision(Triplets { mut values, mut u, mut v }: Triplets, mut a: MatM
         .map_or(Ok(()), |Sorted { permutations: [rows, cols], .. }| rows.undo(u).and_then(|()| cols.undo(v)))
 }
 
-fn by_reduction(
-    Triplets { mut values, mut u, mut v }: Triplets,
-    mut a: MatMut,
-    is_graded: bool,
-) -> Result<()> {
+fn by_reduction(Triplets { mut values, u, v }: Triplets, mut a: MatMut, is_graded: bool) -> Result<()> {
+    // As for eigenvectors, only those of a graded matrix have small entries that mean more than roundoffs of the norm.
+    let [mut u, mut v] = [u, v].map(|side| side.normwise_if(!is_graded));
     let (n, backend, with_vectors) = (a.rows(), a.backend(), !u.is_empty());
     let one_stage = backend.bidiagonal_svd().filter(|_| backend.prefers_one_stage(a.dtype(), n));
     let (reductions, bandwidth) = if one_stage.is_some() { (1, 1) } else { (2, BANDWIDTH) };
@@ -197,14 +195,16 @@ fn refined(Triplets { mut values, u, v }: Triplets, interleaved: Workspace, solv
 /// pair, whose value is the smaller. So the product changes only by `ε`, and null vectors are completed on the way.
 fn as_tridiagonal(Triplets { values, u, v }: Triplets, golub_kahan: MatRef) -> Result<()> {
     let (n, count, real) = (golub_kahan.rows() / 2, values.rows(), u.dtype().part());
-    let (mut all, mut vectors) =
-        (values.column_major_workspace(2 * n, 1)?, values.workspace_of(real, 2 * n, u.cols())?);
+    let (mut all, mut vectors) = (
+        values.column_major_workspace(2 * n, 1)?,
+        values.workspace_of(real, 2 * n, u.cols())?.normwise_if(u.is_normwise()),
+    );
     divide::eigh(all.view_mut(), 0..count, vectors.view_mut(), golub_kahan)?;
     map(values, [Of(all.view().row_range(..count))], |[value]| (-value.re).max(0.0).into())?;
     for (first, sign, mut side) in
         [(0, 1.0, u), (1, -1.0, v)].into_iter().filter(|(.., side)| !side.is_empty())
     {
-        let mut half = vectors.column_major_workspace(n, count)?;
+        let mut half = vectors.workspace(n, count)?;
         map(
             half.view_mut(),
             [Of(vectors.view().t().every_nth_col(first, 2).t()), Scalar(sign)],
@@ -215,7 +215,7 @@ fn as_tridiagonal(Triplets { values, u, v }: Triplets, golub_kahan: MatRef) -> R
             qr.orthonormal_basis(side)?;
             continue;
         }
-        let mut basis = vectors.column_major_workspace(n, count)?;
+        let mut basis = vectors.workspace(n, count)?;
         qr.orthonormal_basis(basis.view_mut())?;
         map(side.view_mut(), [Of(basis.view())], |[entry]| entry)?;
     }

@@ -56,6 +56,7 @@ give!(1, c_int, [] => cuDeviceGetCount);
 give!(0, c_int, [] => cuDeviceGet cuFuncGetAttribute);
 give!(*b"Stand-in\0", [u8; 9], [] => cuDeviceGetName);
 give!(0, usize, [] => cuCtxGetCurrent);
+give!(1 << 30, usize, [] => cuDeviceTotalMem_v2);
 give!(1, usize, [] => cuDevicePrimaryCtxRetain cuStreamCreateWithPriority cuMemPoolCreate);
 give!(1, usize, [] => cuModuleLoadData cuModuleGetFunction);
 

@@ -121,3 +121,12 @@ pub fn reference_singular_values(a: &Array2<f64>) -> Vec<Reference> {
         Reference { value, sensitivity: (a.dot(v) / value).abs().dot(&a.abs().dot(&v.abs())) }
     }))
 }
+
+/// `|found − Σ xₖ yₖ|`, with the sum taken to about 30 digits of its terms.
+pub fn error_of_sum(found: Complex64, terms: impl Iterator<Item = (Complex64, Complex64)>) -> f64 {
+    let times = |a: f64, b: f64| Pair(a, 0.0) * Pair(b, 0.0);
+    let (re, im) = terms.fold((Pair(found.re, 0.0), Pair(found.im, 0.0)), |(re, im), (x, y)| {
+        (re - times(x.re, y.re) + times(x.im, y.im), im - times(x.re, y.im) - times(x.im, y.re))
+    });
+    re.0.hypot(im.0)
+}

@@ -33,11 +33,14 @@ pub fn in_own_process(prepare: impl FnOnce(&mut Command), body: impl FnOnce()) {
         return body();
     }
     let mut process = Command::new(std::env::current_exe().unwrap());
-    process.args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"]).env(MARK, "1");
+    process
+        .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--show-output"])
+        .env(MARK, "1");
     prepare(&mut process);
     let output = process.output().unwrap();
     let [report, errors] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert!(report.contains("ok. 1 passed"), "{report}{errors}");
+    print!("{report}");
 }
 
 pub fn properties(cases: u32) -> proptest::test_runner::Config {

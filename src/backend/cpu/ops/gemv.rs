@@ -10,13 +10,13 @@ use super::combine::Factor;
 use super::pairwise::{DOT_RUN, Product, RUN};
 use crate::Result;
 use crate::backend::cpu::runtime::memory::try_collect;
-use crate::backend::cpu::runtime::threads::threads;
+use crate::backend::cpu::runtime::threads::{for_each_with_affinity, threads};
 use crate::backend::cpu::runtime::vectors::{
     STREAMS, for_each_stream, prevent_loop_vectorization, vectorized,
 };
 use crate::backend::cpu::typed::{Native, real};
 use crate::backend::{Coefficient, ZERO};
-use crate::tuning::cpu::{GEMV_LINE, LEAST_GEMV_SIDE, gemv_tasks};
+use crate::tuning::cpu::{CORE_CACHE_BYTES, GEMV_LINE, LEAST_GEMV_SIDE, gemv_tasks};
 use crate::types::element::Format;
 
 /// Whether the `product`, whose result is one column, is for this module.
@@ -26,8 +26,22 @@ pub(crate) fn takes(product: &Product) -> bool {
 }
 
 pub(crate) fn gemv<T: Native>(product: Product) -> Result<()> {
-    let tasks = gemv_tasks(product.a.rows() * product.a.cols() * size_of::<T>(), threads());
-    share_out::<T>(product, tasks)
+    let (rows, bytes) = (product.a.rows(), product.a.rows() * product.a.cols() * size_of::<T>());
+    let tasks = gemv_tasks(bytes, threads());
+    let strips = tasks.min(threads());
+    if strips == 1 || bytes > strips * CORE_CACHE_BYTES || rows < strips * LEAST_GEMV_SIDE {
+        return share_out::<T>(product, tasks);
+    }
+    // An iteration multiplies by the same matrix again and again, and each strip of this one can stay in one core's cache.
+    let (mut parts, mut rest) = (Vec::with_capacity(strips), product);
+    for left in (2..=strips).rev() {
+        let at = rest.a.rows() / left / 8 * 8;
+        let [top, bottom] = rest.split_rows(at);
+        parts.push(top);
+        rest = bottom;
+    }
+    parts.push(rest);
+    for_each_with_affinity(parts, |part| share_out::<T>(part, 1))
 }
 
 /// Cuts across the lines first, which keeps them long. Sums are cut in the same places however many `tasks` there are.

@@ -21,12 +21,15 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Instant;
 
 use super::waiting::spin_for;
+use crate::Result;
 use crate::tuning::cpu::{HELPING_TURN, LINGERING, LINGERING_IN_CALL, PIECES_PER_THREAD};
 
 thread_local! {
     /// The team that this thread works for: its own, unless another has borrowed it. A team outlives its calls, so that
     /// requests to a busy pool cannot pile up.
     static TEAM: RefCell<Arc<Team>> = RefCell::default();
+    /// The part that this thread took first in the last [`for_each_with_affinity`].
+    static USUAL_PART: Cell<usize> = const { Cell::new(usize::MAX) };
     static ALONE: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -102,6 +105,32 @@ pub(crate) fn map_reduce<R: Send>(
     }
     let least = least.max(range.len() / (2 * PIECES_PER_THREAD * threads())).max(1);
     bisect(range, least, &work, &merge)
+}
+
+/// Runs `work` on each of the `parts`, in parallel. A thread takes the same part as last time if it can, so a loop of calls finds
+/// each part in the cache of the core that needs it.
+pub(crate) fn for_each_with_affinity<P: Send>(
+    parts: Vec<P>,
+    work: impl Fn(P) -> Result<()> + Sync,
+) -> Result<()> {
+    let (parts, outcome) =
+        (Vec::from_iter(parts.into_iter().map(|part| Mutex::new(Some(part)))), Mutex::new(Ok(())));
+    // A part that is locked is being taken by another thread.
+    let take = |index: usize| Some((index, parts.get(index)?.try_lock().ok()?.take()?));
+    let any = || (0..parts.len()).find_map(take);
+    let drain = || {
+        let first = take(USUAL_PART.get()).or_else(any).inspect(|&(index, _)| USUAL_PART.set(index));
+        if let Err(error) =
+            first.into_iter().chain(std::iter::from_fn(any)).try_for_each(|(_, part)| work(part))
+        {
+            *outcome.lock().expect(UNPOISONED) = Err(error);
+        }
+    };
+    scope(|scope| {
+        (1..parts.len()).for_each(|_| scope.spawn(|_| drain()));
+        drain();
+    });
+    outcome.into_inner().expect(UNPOISONED)
 }
 
 /// Runs `body`, and every job that is spawned in its scope. A panic in any of them is resumed here.

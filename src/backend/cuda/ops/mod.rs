@@ -7,6 +7,7 @@ pub(crate) mod eigen;
 pub(crate) mod elementwise;
 pub(crate) mod fill;
 pub(crate) mod fused;
+pub(crate) mod integer;
 mod matrix;
 pub(crate) mod panel;
 pub(crate) mod reflector;

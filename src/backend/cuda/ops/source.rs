@@ -26,6 +26,7 @@ pub(super) const HEADERS: &[File] = headers![
     "elementwise/loop_nest.cuh",
     "fused/primitives.cuh",
     "fused/walk.cuh",
+    "integer/arithmetic.cuh",
     "matrix.cuh",
     "panel/panel.cuh",
     "panel/register_tile.cuh",

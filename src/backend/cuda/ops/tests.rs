@@ -19,6 +19,8 @@ macro_rules! without_members {
 }
 without_members!(
     i32,
+    u32,
+    f32,
     isize,
     usize,
     u64,
@@ -80,6 +82,7 @@ impl Catalogue {
             }
         }
         all.add(eigen::bisection::kernel());
+        all.add(integer::join_spans_kernel());
         eigen::merge::STAGES.into_iter().for_each(|stage| all.add(eigen::merge::stage_kernel(stage)));
         for format in [Format::F32, Format::F64] {
             all.add(eigen::merge::vectors_kernel(DType::Real(format)));
@@ -118,6 +121,11 @@ impl Catalogue {
             self.add(tiny::cholesky_kernel(dtype, order));
             self.add(tiny::solve_kernel(dtype, order));
         }
+        self.add(integer::summarize_kernel(dtype));
+        self.add(integer::bound_below_kernel(dtype));
+        self.add(integer::certify_kernel(dtype));
+        self.add(integer::take_residues_kernel(dtype));
+        self.add(integer::reconstruct_kernel(dtype));
         self.add(transpose::kernel(dtype));
         self.add(swap_rows::kernel(dtype));
         self.add(blas::small_gemm::kernel(dtype));

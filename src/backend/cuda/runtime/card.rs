@@ -12,6 +12,8 @@ use crate::tuning::gpu::{LATENCY, SUSTAINED};
 
 /// Makes a large card take a smaller one's code paths, for the tests. See CONTRIBUTING.md.
 const IMITATION_VARIABLE: &str = "NDARRAY_ACCEL_IMITATE";
+/// Sends even small products to the integer tensor cores, for the tests.
+const FORCING_VARIABLE: &str = "NDARRAY_ACCEL_FORCE_INTEGERS";
 
 #[derive(Clone)]
 pub(crate) struct Card {
@@ -25,12 +27,14 @@ pub(crate) struct Card {
     pub multiprocessors: usize,
     /// The most shared memory that a block can ask for.
     pub shared_bytes: usize,
+    pub memory_bytes: usize,
     pub has_pools: bool,
     pub has_clusters: bool,
     /// Whether a watchdog ends kernels that run for seconds, as on a card that drives a display.
     pub has_time_limit: bool,
     /// Whether the fields above describe an imitated older card, rather than the real one.
     pub imitated: bool,
+    pub forces_integers: bool,
     hertz: f64,
     /// How many times slower f64 is than f32, outside the tensor cores.
     double_slowdown: f64,
@@ -47,10 +51,11 @@ impl Card {
         }
         let mut name = [0 as c_char; 256];
         // SAFETY: the driver has started, and writes the name with its terminator within the stated length.
-        let (device, name) = unsafe {
+        let (device, name, memory_bytes) = unsafe {
             let device = output(|device| cu!(cuDeviceGet(device, ordinal as i32)))?;
             cu!(cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, device))?;
-            (device, CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned())
+            let bytes = output(|bytes| cu!(cuDeviceTotalMem_v2(bytes, device)))?;
+            (device, CStr::from_ptr(name.as_ptr()).to_string_lossy().into_owned(), bytes)
         };
         let get = |attribute: Attribute| {
             // SAFETY: the device is valid, and the call writes its one output.
@@ -69,10 +74,12 @@ impl Card {
             architecture,
             multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_bytes: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            memory_bytes,
             has_pools: get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
             has_clusters: architecture >= 90 && get(Attribute::CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH)? != 0,
             has_time_limit: get(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT)? != 0,
             imitated: false,
+            forces_integers: std::env::var_os(FORCING_VARIABLE).is_some(),
             hertz: hertz(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
             double_slowdown: get(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?
                 as f64,
@@ -88,21 +95,24 @@ impl Card {
     }
 
     fn imitating(self, model: &str) -> Result<Self> {
-        let (name, architecture, multiprocessors, shared_kib, has_pools, double_slowdown) = match model {
-            "t4" => ("Tesla T4", 75, 40, 64, false, 32.0),
-            "4090" => ("GeForce RTX 4090", 89, 128, 99, true, 64.0),
-            _ => return unavailable(format!("{IMITATION_VARIABLE} is {model:?}; use t4 or 4090")),
-        };
+        let (name, architecture, multiprocessors, shared_kib, has_pools, double_slowdown, gib, bandwidth) =
+            match model {
+                "t4" => ("Tesla T4", 75, 40, 64, false, 32.0, 16, 320e9),
+                "4090" => ("GeForce RTX 4090", 89, 128, 99, true, 64.0, 24, 1008e9),
+                _ => return unavailable(format!("{IMITATION_VARIABLE} is {model:?}; use t4 or 4090")),
+            };
         Ok(Self {
             name: format!("{} as a {name}", self.name),
             architecture: self.architecture.min(architecture),
             multiprocessors: self.multiprocessors.min(multiprocessors),
             shared_bytes: self.shared_bytes.min(shared_kib << 10),
+            memory_bytes: self.memory_bytes.min(gib << 30),
             has_pools: self.has_pools && has_pools,
             has_clusters: false,
             has_time_limit: true,
             imitated: true,
             double_slowdown,
+            bandwidth,
             ..self
         })
     }
@@ -124,6 +134,17 @@ impl Card {
             100..120 => Some(24.0),
             _ => Some(4.0 * geforce),
         };
+        // The data sheets' dense int8 rate over their f32 rate. Some Turing cards have no tensor cores, and the B300 has few for
+        // integers. Four products then still take one instruction.
+        let integer_speedup = match self.architecture {
+            ..75 => None,
+            75 if self.name.contains("RTX") || self.name.ends_with("T4") => Some(16.0),
+            75 => Some(4.0),
+            80 | 90 => Some(30.0),
+            100 => Some(60.0),
+            103 => Some(2.0),
+            _ => Some(8.0),
+        };
         // The A100 and the H100 multiply f64 on tensor cores, as fast as f32 without them.
         let double_slowdown = match (self.double_slowdown, self.architecture) {
             (..=2.0, 80..100) => 1.0,
@@ -131,6 +152,7 @@ impl Card {
         };
         Rates {
             half: half_speedup.map(|speedup| speedup * single),
+            integer: integer_speedup.map(|speedup| speedup * single),
             single,
             double: single / double_slowdown,
             memory: SUSTAINED * self.bandwidth,

@@ -90,16 +90,19 @@ impl From<DType> for DataType {
             DType::Real(Format::F32) => 0,
             DType::Real(Format::F64) => 1,
             DType::Real(Format::F16) => 2,
+            DType::Signed(1) => 3,
             DType::Complex(Format::F32) => 4,
             DType::Complex(Format::F64) => 5,
+            DType::Signed(4) => 10,
             DType::Real(Format::Bf16) => 14,
             _ => unreachable!("{dtype:?} does not multiply"),
         })
     }
 }
 
-/// A `cublasComputeType_t`.
+/// Values of `cublasComputeType_t`.
 pub(crate) const COMPUTE_32F: c_int = 68;
+pub(crate) const COMPUTE_32I: c_int = 72;
 /// A `cublasGemmAlgo_t`.
 pub(crate) const GEMM_DEFAULT: c_int = -1;
 
@@ -240,9 +243,15 @@ impl BlasHandle {
 pub(crate) union Scalar {
     single: [f32; 2],
     double: [f64; 2],
+    whole: i32,
 }
 
 impl Scalar {
+    /// A coefficient of an integer product.
+    pub fn whole(value: i32) -> Self {
+        Self { whole: value }
+    }
+
     pub fn new(dtype: DType, value: Coefficient) -> Self {
         // cuBLAS tests a complex β for zero by its bits, so −0 would make it read the result.
         let value = value + ZERO;

@@ -24,7 +24,7 @@ fn share_out<T: Native>(
     diamonds: Diamonds,
     first: usize,
 ) {
-    let (Diamonds { order, tile }, count) = (diamonds, products.ncols() / diamonds.tile);
+    let (Diamonds { order, tile, .. }, count) = (diamonds, products.ncols() / diamonds.tile);
     if count > 8 {
         let (left, right) = products.split_at_col_mut(count / 2 * tile);
         join(

@@ -34,7 +34,7 @@ pub(crate) fn multiply(
     diamonds: Diamonds,
     waves: Range<usize>,
 ) -> Result<()> {
-    let (Diamonds { order, tile }, squares) = (diamonds, waves.len() * diamonds.widest());
+    let (Diamonds { order, tile, .. }, squares) = (diamonds, waves.len() * diamonds.widest());
     assert!(
         tile.is_multiple_of(BANDWIDTH)
             && products.shape() == (tile, squares * tile)
@@ -44,7 +44,7 @@ pub(crate) fn multiply(
     let job = DiamondProducts {
         products: (&products).into(),
         reflectors: (&reflectors).into(),
-        last_group: diamonds.groups() - 1,
+        last_group: diamonds.groups - 1,
         first_wave: waves.start,
         widest: diamonds.widest(),
     };
