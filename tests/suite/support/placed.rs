@@ -141,10 +141,18 @@ impl<S: Site, A: Element, D: Dimension> Placed<S, A, D> {
 }
 
 pub fn bits<A: Element>(value: &A) -> &[u8] {
+    bytes(std::slice::from_ref(value))
+}
+
+fn bytes<A: Element>(values: &[A]) -> &[u8] {
     // SAFETY: no element type has padding.
-    unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<A>()) }
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
 pub fn same_bits<A: Element, D: Dimension>(a: &Array<A, D>, b: &Array<A, D>) -> bool {
-    a.shape() == b.shape() && ndarray::Zip::from(a).and(b).all(|a, b| bits(a) == bits(b))
+    match (a.as_slice_memory_order(), b.as_slice_memory_order()) {
+        _ if a.shape() != b.shape() => false,
+        (Some(x), Some(y)) if a.strides() == b.strides() => bytes(x) == bytes(y),
+        _ => ndarray::Zip::from(a).and(b).all(|a, b| bits(a) == bits(b)),
+    }
 }
