@@ -126,7 +126,7 @@ pub(crate) mod integer {
     pub const MOST_CERTIFICATE_SHARE: f64 = 0.12;
     /// The speedup of its products for which an algorithm takes on extra work to make them deep.
     pub const LARGE_SPEEDUP: f64 = 2.0;
-    /// A way that saves nothing below this share of the time is not worth the risk of a wrong estimate.
+    /// An alternative is chosen only if it should take at most this share of the time, since the estimates are rough.
     pub const NEARLY_ALL: f64 = 0.95;
     /// The launches of a certificate and the wait for its verdicts, and the launches of a block, in units of the device's latency.
     pub const CERTIFICATE_STEPS: f64 = 20.0;
@@ -135,7 +135,7 @@ pub(crate) mod integer {
     pub const FILLING_ENTRIES: f64 = (128 * 128 * 128) as f64;
     /// A native product with a smaller result takes as long as one with this many entries.
     pub const LEAST_NATIVE_ENTRIES: usize = 512 * 512;
-    /// The share of an LU or a QR that is done inside its slabs, over the slab's share of the columns.
+    /// The share of a factorization that is done inside its slabs is about `SLAB_SHARE · width / order`.
     pub const SLAB_SHARE: f64 = 1.5;
     /// The widths of a left-looking Cholesky's panels. A narrow one leaves less to native arithmetic, but reads the residues more often.
     pub const CHOLESKY_PANELS: [usize; 3] = [128, 256, 512];

@@ -81,7 +81,7 @@ impl Slabs {
             Some(kernels) => (DEEP_STREAMED_PANEL, kernels.most_workspace() / dtype.size()),
             None => (STREAMED_PANEL, 0),
         };
-        let entries = entries - planes.min(entries / 4);
+        let entries = entries - planes.min(entries / 4).min(entries - (least - SPARE_BYTES) / dtype.size());
         // The panels get no more than a quarter, since each narrowing of the slabs means more passes over the factors.
         let panel = 1 << (entries / (4 * PANELS * m)).clamp(LEAST_PANEL, widest).ilog2();
         let (members, capacity) = match entries / BATCH_GROWTH / m / n {

@@ -211,21 +211,22 @@ fn updates_keep_their_triangle_and_coefficients<A: Scalar>() {
 }
 
 /// The order is past the columns whose residues are held at once.
-fn cholesky_keeps_penalties_and_finds_the_failed_pivot<A: Scalar>() {
+fn cholesky_keeps_its_bound_and_finds_the_failed_pivot<A: Scalar>() {
     forced(|| {
         let (mut source, n) = (Source::<A>::new(303), 300);
         let plain = source.positive_definite(n);
-        let units = Array1::from_shape_fn(n, |i| c64(2_f64.powi((i * 7 % 61) as i32 - 30), 0.0));
-        let mut penalized = plain.clone();
-        penalized.diag_mut().slice_mut(s![..;9]).fill(A::ROUNDOFF.powi(-2).into());
+        let in_units = |bits: usize| {
+            let units =
+                Array1::from_shape_fn(n, |i| c64(2_f64.powi((i * 7 % bits) as i32 - bits as i32 / 2), 0.0));
+            &plain * &units * units.view().insert_axis(Axis(1))
+        };
         let [long, short] = Source::<A>::smooth_kernels([n, n]);
-        for (case, a) in
-            [&plain * &units * units.view().insert_axis(Axis(1)), penalized, long, short].iter().enumerate()
+        for (case, (a, least_share)) in
+            [(in_units(5), 0.8), (long, 0.8), (short, 0.8), (in_units(61), 0.3)].iter().enumerate()
         {
             let placed = source.place::<Resident>(&stored_hermitian(a, Triangle::Lower));
             let l = widen(&placed.view().cholesky_factor().unwrap().l().unwrap());
-            assert_share(share_of(n * n * n / 6), 0.8..=1.1, "Cholesky");
-            // The bound on an entry goes by the two rows up to it, so a penalty does not loosen it.
+            assert_share(share_of(n * n * n / 6), *least_share..=1.2, "Cholesky");
             let length = |i: usize, end: usize| {
                 l.slice(s![i, ..end]).iter().map(Complex64::norm_sqr).sum::<f64>().sqrt()
             };
@@ -251,11 +252,33 @@ fn cholesky_keeps_penalties_and_finds_the_failed_pivot<A: Scalar>() {
     });
 }
 
+/// The matrix is a grid's Laplacian, plus a large multiple of the mass matrix of two of its edges. The solution is all ones.
+fn a_penalty_on_the_boundary_leaves_the_interior_accurate<A: Scalar>() {
+    forced(|| {
+        let (side, n) = (12, 144);
+        for penalty in [64.0, 1.0 / A::ROUNDOFF.sqrt(), 64.0 / A::ROUNDOFF, A::ROUNDOFF.powi(-2)]
+            .map(|size| size.log2().round().exp2())
+        {
+            let a = Dense::from_shape_fn((n, n), |(i, j)| {
+                let distance = (i / side).abs_diff(j / side) + (i % side).abs_diff(j % side);
+                let is_on_edge = i % side == j % side && [0, side - 1].contains(&(i % side));
+                (if is_on_edge { [4.0 * penalty, penalty, 0.0] } else { [4.0, -1.0, 0.0] })[distance.min(2)]
+                    .into()
+            });
+            let b = narrow::<A>(&a.sum_axis(Axis(1)).insert_axis(Axis(1)));
+            let x = widen(&narrow::<A>(&a).cholesky_factor().unwrap().solve(&b).unwrap());
+            let error = worst(x.iter().map(|entry| (entry - ONE).norm()));
+            assert!(error < 100.0 * A::ROUNDOFF, "{error} with a penalty of {penalty}");
+        }
+    });
+}
+
 for_every_scalar!(
     each_entry_is_within_its_own_bound,
     exact_products_stay_exact,
     updates_keep_their_triangle_and_coefficients,
-    cholesky_keeps_penalties_and_finds_the_failed_pivot,
+    cholesky_keeps_its_bound_and_finds_the_failed_pivot,
+    a_penalty_on_the_boundary_leaves_the_interior_accurate,
 );
 
 #[test]

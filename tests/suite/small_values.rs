@@ -7,7 +7,7 @@ use crate::support::*;
 
 type Real = Array2<f64>;
 
-/// Orders on both sides of the change from Jacobi's method to the two-stage reduction.
+/// Orders on both sides of the change from Jacobi's method to a reduction.
 pub const ORDERS: [usize; 5] = [8, 32, 33, 50, 66];
 
 /// Units fall from this to its reciprocal, so that their squares span more than the precision.
@@ -188,6 +188,21 @@ fn a_penalty_makes_no_zero_mode() {
             epsilon = 0.0,
             max_relative = 1e-12
         );
+    }
+}
+
+/// A GPU reduces this order in two stages. The reference is the determinant, to which each value contributes by its own size.
+#[test]
+fn a_large_graded_matrix_keeps_its_determinant() {
+    let n = 300;
+    for units in &units(n, 1e9)[..3] {
+        let (a, mut squares) = (in_units(&correlation(n), units), units.pow2().to_vec());
+        squares.sort_by(f64::total_cmp);
+        for values in [a.hermitian_eigenvalues().unwrap(), a.singular_values().unwrap().slice_move(s![..;-1])]
+        {
+            let ratio = (values / ndarray::aview1(&squares)).product() / 0.75_f64.powi(n as i32 - 1);
+            approx::assert_abs_diff_eq!(ratio, 1.0, epsilon = 40.0 * n as f64 * f64::ROUNDOFF);
+        }
     }
 }
 

@@ -38,9 +38,11 @@ fn of_type<A: Scalar>(
         ("syrk", products, 0.5, |c, a| c.syrk(Lower, NoTrans, A::new(1.0, 0.0), a, A::new(1.0, 0.0))),
         ("trsm", products, 0.5, |b, a| b.trsm(Side::Left, Lower, NoTrans, UnitDiag::No, A::new(1.0, 0.0), a)),
         ("cholesky", factors, 1.0 / 6.0, |a, _| a.potrf(Lower)),
+        ("cholesky in mixed units", factors, 1.0 / 6.0, |a, _| a.potrf(Lower)),
         ("trtri", factors, 1.0 / 6.0, |a, _| a.trtri(Lower, UnitDiag::No)),
         ("lu", factors, 1.0 / 3.0, |a, _| a.view_mut().into_lu_factor().map(drop)),
         ("qr", factors, 2.0 / 3.0, |a, _| a.view_mut().into_qr_factor().map(drop)),
+        ("banded qr", factors, 2.0 / 3.0, |a, _| a.view_mut().into_qr_factor().map(drop)),
         ("eigh", spectra, 2.0, |a, _| a.eigh_factor().map(drop)),
         ("svd", spectra, 4.0, |a, _| a.svd_factor().map(drop)),
     ];
@@ -56,6 +58,14 @@ fn of_type<A: Scalar>(
                 "uncertified matmul" => a.set_diag(&Array1::from_elem(n, A::new(1e12, 0.0)))?,
                 "cholesky" | "trtri" | "trsm" => {
                     a.set_diag(&Array1::from_elem(n, A::new(4.0 * (n as f64).sqrt(), 0.0)))?
+                }
+                "cholesky in mixed units" => a.set_diag(&Array1::from_shape_fn(n, |i| {
+                    A::new(4.0 * (n as f64).sqrt() * [1.0, 1e4][i % 2], 0.0)
+                }))?,
+                "banded qr" => {
+                    let (band, dense) =
+                        (Band::new(-100..=100), std::mem::replace(&mut a, Matrix::<A>::zeros((n, n), gpu)?));
+                    a.set_diag_band(band, &dense.diag_band(band, A::new(0.0, 0.0))?)?
                 }
                 _ => {}
             }

@@ -93,7 +93,7 @@ pub(crate) fn rank_update(mut c: MatMut, update: RankUpdate, beta: Coefficient) 
 fn update_by_quarters(mut c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<()> {
     let order = c.rows();
     let way = Model::of(&c).map_or(Update::Native, |model| model.update(order, update.x.cols()).0);
-    if way == Update::Square && try_whole_square(c.view_mut(), update, beta)? {
+    if way == Update::Square && integer::try_whole_square(c.view_mut(), update, beta)? {
         return Ok(());
     }
     if way != Update::Quarters && order < QUARTERED_UPDATE {
@@ -107,21 +107,4 @@ fn update_by_quarters(mut c: MatMut, update: RankUpdate, beta: Coefficient) -> R
     let ((x1, x2), (y1, y2)) = (update.x.split_rows(at), update.y.map(|y| y.split_rows(at)).unzip());
     update_by_quarters(c11, RankUpdate { x: x1, y: y1, ..update }, beta)?;
     update_by_quarters(c22, RankUpdate { x: x2, y: y2, ..update }, beta)
-}
-
-/// Computes both triangles of an update on integers and keeps the lower one, if that is certified and fits. It returns whether it did.
-fn try_whole_square(c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<bool> {
-    let (order, depth) = update.x.shape();
-    if !Sizer::of_matrix(&c)
-        .has_room(|sizer| sizer.matrix(order, order) + sizer.product([order, order, depth]))?
-    {
-        return Ok(false);
-    }
-    let mut square = c.workspace(order, order)?;
-    for ((alpha, a, b), kept) in update.products().zip([ZERO, ONE]) {
-        if !integer::try_gemm(square.view_mut(), alpha, a, b, kept)? {
-            return Ok(false);
-        }
-    }
-    c.backend().combine(c, Mask::LOWER, Some((ONE, square.view())), beta).map(|()| true)
 }

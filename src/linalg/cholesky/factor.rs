@@ -7,7 +7,7 @@ use crate::linalg::blas::hermitian::{make_diagonal_real, rank_update};
 use crate::linalg::blas::{gemm, trsm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::reduce::{BadPivot, find_on_diagonal};
-use crate::linalg::{halve, leaf_sizes, pieces, tiling, updates};
+use crate::linalg::{halve, leaf_sizes, pieces, slab_width, tiling, updates};
 use crate::tuning::algo::cholesky_tile;
 use crate::tuning::auto::COLUMN_SECONDS;
 use crate::{Error, Result};
@@ -24,7 +24,15 @@ pub(crate) fn potrf_cost(sizer: Sizer, order: usize) -> Cost {
 /// is solved with it. No status has to travel to the host.
 pub(crate) fn potrf(mut a: MatMut) -> Result<()> {
     let (order, tiling, is_f16) = (a.rows(), tiling(&a), a.product_precision().is_f16());
-    if !is_f16 && (left_looking::try_factor(a.view_mut(), factor_tile)? || by_backend(a.view_mut())?) {
+    if left_looking::try_factor(a.view_mut(), factor_tile)? {
+        return Ok(());
+    }
+    // Deep products on integers may still be faster with their certificates.
+    let deep = |sizer: Sizer, _| potrf_cost(sizer, order).with_workspace(sizer.product([order; 3]));
+    if let Some(width) = slab_width(&a, order, tiling.width, deep)? {
+        return by_halves(a, width, potrf);
+    }
+    if !is_f16 && by_backend(a.view_mut())? {
         return Ok(());
     }
     if !tiling.concurrent {
@@ -92,9 +100,15 @@ fn recurse(a: MatMut) -> Result<()> {
     if order <= leaf {
         return a.backend().cholesky(a);
     }
-    let [mut a11, _, mut a21, mut a22] = a.quarters(halve(order, leaf));
-    recurse(a11.view_mut())?;
+    by_halves(a, leaf, recurse)
+}
+
+/// One step of a recursion that ends at the order `leaf`. `factor` is for the two diagonal blocks.
+fn by_halves(a: MatMut, leaf: usize, factor: fn(MatMut) -> Result<()>) -> Result<()> {
+    let at = halve(a.rows(), leaf);
+    let [mut a11, _, mut a21, mut a22] = a.quarters(at);
+    factor(a11.view_mut())?;
     trsm(a21.view_mut().adjoint(), ONE, a11.view().lower())?;
     rank_update(a22.view_mut(), RankUpdate::gram(-ONE, a21.view()), ONE)?;
-    recurse(a22)
+    factor(a22)
 }

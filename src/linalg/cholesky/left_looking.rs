@@ -5,17 +5,23 @@
 
 use crate::Result;
 use crate::backend::{MatMut, MatRef, ONE, Priority, RankUpdate, Symmetry, Tasks, Tiling};
+use crate::formula::Reduction;
 use crate::linalg::blas::hermitian::{make_diagonal_real, rank_update};
 use crate::linalg::blas::integer::{GrowingGram, Model};
 use crate::linalg::blas::{gemm, trsm};
 use crate::linalg::cost::Sizer;
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::total;
 use crate::linalg::pieces;
 
-/// Factors `a` if this is the faster way and its workspace fits, and returns whether it did. `factor` is for the diagonal blocks.
+/// Factors `a` if this way is faster and accurate enough, and its workspace fits, and returns whether it did. `factor` is for the diagonal blocks.
 pub(super) fn try_factor(mut a: MatMut, factor: fn(MatMut) -> Result<()>) -> Result<bool> {
     let order = a.rows();
     let Some(model) = Model::of(&a).filter(|_| a.batch_size() == 1) else { return Ok(false) };
     let Some(width) = model.cholesky_panel(order) else { return Ok(false) };
+    if !has_even_diagonal(a.view())? {
+        return Ok(false);
+    }
     let spare = Sizer::of_matrix(&a).product([order, width, order]);
     let Some(mut gram) = GrowingGram::new(model, a.view(), width, spare)? else { return Ok(false) };
 
@@ -39,6 +45,19 @@ pub(super) fn try_factor(mut a: MatMut, factor: fn(MatMut) -> Result<()>) -> Res
         }
     }
     Ok(true)
+}
+
+/// Whether the diagonal is even enough for updates with no certificate.
+///
+/// Those change `aᵢⱼ` by a fraction of a roundoff of `√(aᵢᵢ aⱼⱼ)`. If a penalty makes `aⱼⱼ` huge while `xⱼ` is of ordinary size, that would
+/// swamp equation `i`, which native products leave intact.
+fn has_even_diagonal(a: MatRef) -> Result<bool> {
+    /// The largest ratio of two entries. The change is then within ten roundoffs or so of the smaller.
+    const SPREAD: f64 = 1024.0;
+    let extreme = |reduction: Reduction| {
+        total::<f64, 1>(reduction, [Of(a.diagonal())], |[entry]| entry.widened().real_part())
+    };
+    Ok(extreme(Reduction::Max)? / SPREAD <= extreme(Reduction::Min)?)
 }
 
 /// Subtracts `l lᴴ`, which the `gram` holds, from a `panel`. Its diagonal block goes on to `finish` while the rest is still updated.

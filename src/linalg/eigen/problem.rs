@@ -120,7 +120,7 @@ fn by_reduction(
     mut a: MatMut,
     is_graded: bool,
 ) -> Result<()> {
-    // Every factor of the vectors is unitary, and the reduction has erred by roundoffs of the norm already. Only a graded matrix
+    // Every transformation of the vectors is unitary, and the reduction has erred by roundoffs of the norm already. Only a graded matrix
     // has small entries that mean more than that.
     let mut vectors = vectors.normwise_if(!is_graded);
     let (n, backend, with_vectors) = (a.rows(), a.backend(), !vectors.is_empty());

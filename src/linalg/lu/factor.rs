@@ -39,7 +39,7 @@ fn by_slabs(a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting, width: usi
     }
 }
 
-/// The rows are numbered from `first`.
+/// LU by tasks on columns of tiles, with look-ahead. The rows are numbered from `first`.
 fn by_tiles(mut a: MatMut, mut pivots: MatMut, first: usize, rule: Pivoting) -> Result<()> {
     let ((m, n), count, tiling) = (a.shape(), pivots.rows(), tiling(&a));
     if !tiling.concurrent {

@@ -1,12 +1,12 @@
 //! The products `L Lᴴ` of a left-looking Cholesky factorization, for which each entry of `L` is rounded about once.
 //!
 //! These products have no certificate. An entry's error is a few roundoffs of `‖lᵢ‖ ‖lⱼ‖ ≤ √(aᵢᵢ aⱼⱼ)`, which is all that Cholesky's
-//! error analysis uses, and does not depend on the units of the variables.
+//! error analysis uses.
 //!
 //! The scale of a row goes by its norm so far, and the row is rounded again when that has doubled. `√aᵢᵢ` would be known beforehand,
-//! but a penalty on the diagonal would then wipe out its row, and an indefinite matrix would wrap around.
+//! but it is coarser, and the rows of an indefinite matrix would outgrow it and wrap around.
 
-use super::{Model, report, summary_workspace};
+use super::{Model, report, summary_workspace, unless_out_of_memory};
 use crate::Result;
 use crate::backend::integer::{
     DEPTH_GRAIN, Earlier, IntegerProducts, MOST_DEPTH, Moduli, Reconstruction, SIDE_GRAIN, Summarized, Sums,
@@ -31,7 +31,7 @@ impl GrowingGram {
     /// A workspace for the square `a` in panels of this `width`, which leaves `spare` bytes free. It is `None` if too few panels fit.
     pub fn new(model: Model, a: MatRef, width: usize, spare: f64) -> Result<Option<Self>> {
         let (backend, order, moduli) = (a.backend(), a.rows(), Moduli::fewest(a.dtype()));
-        // A product may begin at any row, and is padded.
+        // The spare rows pad a product to whole grains, whichever row it begins at.
         let (count, rows) = (moduli.planes(), (order + SIDE_GRAIN).next_multiple_of(SIDE_GRAIN));
         let mut capacity =
             model.gram_capacity(order).min(MOST_DEPTH).next_multiple_of(width.max(DEPTH_GRAIN));
@@ -47,14 +47,17 @@ impl GrowingGram {
                 return Ok(None);
             }
         }
-        Ok(Some(Self {
-            kernels: model.kernels,
-            moduli,
-            planes: Workspace::new(backend, i8::DTYPE, count, (capacity, rows))?,
-            summaries: [summary_workspace(a, order)?, summary_workspace(a, order)?],
-            sums: Workspace::new(backend, i32::DTYPE, count, (width, rows))?,
-            depth: 0,
-        }))
+        let allocate = || {
+            Ok(Self {
+                kernels: model.kernels,
+                moduli,
+                planes: Workspace::new(backend, i8::DTYPE, count, (capacity, rows))?,
+                summaries: [summary_workspace(a, order)?, summary_workspace(a, order)?],
+                sums: Workspace::new(backend, i32::DTYPE, count, (width, rows))?,
+                depth: 0,
+            })
+        };
+        unless_out_of_memory(allocate())
     }
 
     /// The most columns that can be held.
@@ -62,7 +65,7 @@ impl GrowingGram {
         self.planes.rows()
     }
 
-    /// Holds `l`. Its first `kept` columns are held already.
+    /// Rounds `l`, and stores its residues. Those of its first `kept` columns are stored already.
     pub fn hold(&mut self, l: MatRef, kept: usize) -> Result<()> {
         self.summaries.swap(0, 1);
         let top = self.summaries[0].cols() - l.rows();

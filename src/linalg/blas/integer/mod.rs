@@ -22,7 +22,7 @@ use crate::Result;
 use crate::backend::integer::{
     IntegerProducts, MOST_DEPTH, Moduli, PRODUCT_EVENTS, Reconstruction, SUMMARY_WORDS, Summarized,
 };
-use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, Workspace};
+use crate::backend::{Coefficient, Mask, MatMut, MatRef, ONE, RankUpdate, Workspace, ZERO};
 use crate::linalg::cost::Sizer;
 use crate::linalg::pieces;
 use crate::types::element::HasDType;
@@ -32,6 +32,34 @@ const SERIAL_PARTS: usize = 4;
 
 /// Does `c ← α a b + β c` on integers if that is faster, and returns whether it did. If not, nothing has been written.
 pub(super) fn try_gemm(
+    c: MatMut,
+    alpha: Coefficient,
+    a: MatRef,
+    b: MatRef,
+    beta: Coefficient,
+) -> Result<bool> {
+    match Model::of(&c).filter(|_| a.dtype() == c.dtype()) {
+        Some(model) => try_product(model, c, alpha, a, b, beta),
+        None => Ok(false),
+    }
+}
+
+/// Like [`try_gemm`], for `c ← update + β c` on the lower triangle. Both triangles are computed, in a workspace.
+pub(super) fn try_whole_square(c: MatMut, update: RankUpdate, beta: Coefficient) -> Result<bool> {
+    let Some((model, mut square)) = Model::of(&c).zip(unless_out_of_memory(c.workspace(c.rows(), c.cols()))?)
+    else {
+        return Ok(false);
+    };
+    for ((alpha, a, b), kept) in update.products().zip([ZERO, ONE]) {
+        if !try_product(model.against_triangle(), square.view_mut(), alpha, a, b, kept)? {
+            return Ok(false);
+        }
+    }
+    c.backend().combine(c, Mask::LOWER, Some((ONE, square.view())), beta).map(|()| true)
+}
+
+fn try_product(
+    model: Model,
     mut c: MatMut,
     alpha: Coefficient,
     a: MatRef,
@@ -39,11 +67,11 @@ pub(super) fn try_gemm(
     beta: Coefficient,
 ) -> Result<bool> {
     let (sizes, depth) = ([c.rows(), c.cols(), a.cols()], a.cols());
-    let Some(model) = Model::of(&c).filter(|model| a.dtype() == c.dtype() && model.takes(sizes)) else {
+    if !model.takes(sizes) {
         return Ok(false);
-    };
+    }
     if !c.is_column_major() {
-        return try_gemm(c.t(), alpha, b.t(), a.t(), beta);
+        return try_product(model, c.t(), alpha, b.t(), a.t(), beta);
     }
     // Any part may still turn out to need the native product, after others have been written.
     if !Sizer::of_matrix(&c).has_room(|sizer| sizer.product(sizes))? {

@@ -17,6 +17,8 @@ pub(crate) struct Model {
     dtype: DType,
     /// Whether each entry must be certified.
     pub(super) certifies: bool,
+    /// The share of a whole product that the native alternative computes.
+    native_share: f64,
 }
 
 /// The ways to compute the triangle of a rank update.
@@ -38,7 +40,8 @@ impl Model {
     pub fn new(backend: &'static dyn Backend, dtype: DType) -> Option<Self> {
         let (kernels, rates) = (backend.integer_products()?, backend.rates());
         let is_float = matches!(dtype.format(), Some(Format::F32 | Format::F64));
-        Some(Self { kernels, rates, integer: rates.integer?, dtype, certifies: true }).filter(|_| is_float)
+        Some(Self { kernels, rates, integer: rates.integer?, dtype, certifies: true, native_share: 1.0 })
+            .filter(|_| is_float)
     }
 
     /// The model for products that are written to `c`. Each member of a batch is a product by itself.
@@ -47,6 +50,11 @@ impl Model {
         let model = Self::new(c.backend(), c.dtype())
             .filter(|model| !c.product_precision().is_f16() && is_few(model))?;
         Some(Self { certifies: !c.is_normwise(), ..model })
+    }
+
+    /// The model for a product of which only a triangle is wanted.
+    pub(super) fn against_triangle(self) -> Self {
+        Self { native_share: 0.5, ..self }
     }
 
     pub fn takes(self, sizes: [usize; 3]) -> bool {
@@ -72,7 +80,7 @@ impl Model {
 
     /// The time of a product, if it is worth trying.
     pub(super) fn seconds_in_blocks(self, sizes: [usize; 3], block: [usize; 2]) -> Option<f64> {
-        let (native, parts) = (self.native(sizes), sizes[2].div_ceil(MOST_DEPTH).max(1));
+        let (native, parts) = (self.native_share * self.native(sizes), sizes[2].div_ceil(MOST_DEPTH).max(1));
         let sizes = [sizes[0], sizes[1], sizes[2] / parts];
         let summaries = ((sizes[0] + sizes[1]) * sizes[2] * self.dtype.size()) as f64 / self.rates.memory;
         let certificate = summaries
@@ -102,7 +110,7 @@ impl Model {
         products + (rounding + results) / self.rates.memory + down * across * BLOCK_STEPS * self.rates.latency
     }
 
-    /// The moduli with which a product ends soonest, given its `verdicts`, unless the native product would.
+    /// The moduli with which a product is fastest, given its `verdicts`, unless the native product is faster.
     pub(super) fn choose(self, sizes @ [m, n, k]: [usize; 3], verdicts: &Verdicts) -> Option<Moduli> {
         let seconds = |moduli: Moduli| {
             let areas = verdicts.failures(moduli).into_iter().map(|[rows, cols]| rows.len() * cols.len());
@@ -118,14 +126,15 @@ impl Model {
         let (moduli, least) = Moduli::choices(self.dtype)
             .map(|moduli| (moduli, seconds(moduli)))
             .min_by(|a, b| a.1.total_cmp(&b.1))?;
-        (least < NEARLY_ALL * self.native(sizes)).then_some(moduli)
+        (least < NEARLY_ALL * self.native_share * self.native(sizes)).then_some(moduli)
     }
 
     /// The fastest way to a rank update of this `order` and `depth`, and its time.
     pub fn update(self, order: usize, depth: usize) -> (Update, f64) {
         let native =
             if self.kernels.is_forced() { f64::INFINITY } else { self.native([order, order, depth]) / 2.0 };
-        let square = self.seconds([order, order, depth]).map(|seconds| (Update::Square, seconds));
+        let square =
+            self.against_triangle().seconds([order, order, depth]).map(|seconds| (Update::Square, seconds));
         let half = order / 2;
         let quarters = self
             .seconds([half, half, depth])
