@@ -2,6 +2,16 @@
 //
 // Eight neighbouring threads share a stretch of a row, and take its entries in turn. A warp then reads whole sectors in either
 // layout. Each thread stores its entries side by side, which permutes the terms of both factors alike.
+
+// NVRTC 12.0 declares `__dp4a`, but does not define it.
+#if __CUDACC_VER_MAJOR__ < 13
+unsigned dot_of_bytes(unsigned a, unsigned b, unsigned sum) {
+    asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+    return sum;
+}
+#define __dp4a dot_of_bytes
+#endif
+
 #include "integer/arithmetic.cuh"
 
 // These mirror the constants in mod.rs.
