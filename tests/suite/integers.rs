@@ -222,7 +222,7 @@ fn cholesky_keeps_its_bound_and_finds_the_failed_pivot<A: Scalar>() {
         };
         let [long, short] = Source::<A>::smooth_kernels([n, n]);
         for (case, (a, least_share)) in
-            [(in_units(5), 0.8), (long, 0.8), (short, 0.8), (in_units(61), 0.3)].iter().enumerate()
+            [(in_units(5), 0.8), (long, 0.8), (short, 0.8), (in_units(41), 0.3)].iter().enumerate()
         {
             let placed = source.place::<Resident>(&stored_hermitian(a, Triangle::Lower));
             let l = widen(&placed.view().cholesky_factor().unwrap().l().unwrap());

@@ -269,7 +269,9 @@ fn large_problems_start_low_unasked() {
     a.add_diag_scalar(1.0).unwrap();
     let exact = &b + &v * (-10.0 * weight * (&v * &b).sum());
     for (x, report) in [a.mixed_cholesky_solve(&b).unwrap(), a.mixed_lu_solve(&b).unwrap()] {
-        assert!(matches!(report.precision, Half | SplitHalf), "{report:?}");
+        // On a GeForce, three products in f16 are slower than one in f32.
+        let second = if gpu.gpu_name().unwrap().contains("GeForce") { Single } else { SplitHalf };
+        assert!([Half, second].contains(&report.precision), "{report:?}");
         assert_ratio::<f64>(&widen(&x), &widen(&exact), 30, exact.abs().sum(), report);
     }
 }
