@@ -10,6 +10,7 @@ use super::reflector::{Householder, reflect_workspace};
 use super::tall;
 use crate::backend::{Mask, MatMut, MatRef, Matrix, ONE, PanelMethod, Tiling, ZERO};
 use crate::linalg::blas::hermitian::multiply_workspace;
+use crate::linalg::blas::integer::Model;
 use crate::linalg::blas::{scale, set_identity, trmm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::panels::{Panels, in_best_layout};
@@ -43,6 +44,9 @@ pub(crate) fn geqrt(a: MatMut, t: MatMut) -> Result<()> {
         let cost = geqrt_cost(sizer, [m, n], ib);
         cost.with_workspace(cost.workspace + groups_cost(sizer, m, [ib, count], n, width).workspace)
     })?;
+    // Joining a slab's reflectors is extra arithmetic, which a small gain in the products does not make up for.
+    let slab =
+        slab.filter(|&width| Model::of(&a).is_some_and(|model| model.gains_much([m / 2, n / 2, width])));
     in_best_layout(a, PanelMethod::Qr, |a| match slab {
         Some(width) => by_slabs(a, t, width.next_multiple_of(ib)),
         None => by_tiles(a, t),
