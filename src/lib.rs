@@ -20,7 +20,8 @@
 //! | Elementwise formulas and reductions | [`ExprExt`], [`Expr`] | [expressions](guide::expressions) |
 //! | Products, norms and scaling | [`MatrixExt`], [`VectorExt`], [`ScaleExt`] | [coming from NumPy](guide::coming_from) |
 //! | Factorizations and least squares | [`FactorExt`], [`SolveExt`] | [solvers](guide::solvers) |
-//! | Eigenvalues, singular values and functions of a matrix | [`EighExt`], [`SvdExt`] | [eigenvalues](guide::eigenvalues), [singular values](guide::singular_values) |
+//! | Hermitian eigenvalues, and singular values | [`EighExt`], [`SvdExt`] | [eigenvalues](guide::eigenvalues), [singular values](guide::singular_values) |
+//! | General eigenvalues, matrix equations and functions | [`SchurExt`] | [general eigenvalues](guide::general_eigenvalues), [functions](guide::matrix_functions) |
 //! | f64, f32, f16 and bf16 | [`ConvertExt`] | [accuracy](guide::accuracy) |
 //! | Diagonals and bands | [`DiagExt`], [`BandExt`] | |
 //!
@@ -64,11 +65,11 @@ pub use expr::{Axes, Broadcast, Expr, IntoExpr, RealTerm, Term};
 pub use ext::{
     BandExt, BlasExt, BlockReflector, CholeskyExt, ConvertExt, DiagExt, EighExt, ExprExt, FactorExt,
     HalfDimension, HermitianExt, LeastSquares, LuExt, MatrixExt, MixedExt, ProductDim, QrExt, ReflectorExt,
-    ScaleExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt, VectorExt,
+    ScaleExt, SchurExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt, VectorExt,
 };
 pub use factor::{
-    BandReduction, CholeskyFactor, EighFactor, HouseholderFactor, IncrementalLuFactor, LqFactor, LuFactor,
-    MixedSolver, PolarFactor, QrFactor, StreamingQr, SvdFactor,
+    BandReduction, CholeskyFactor, EigFactor, EighFactor, HouseholderFactor, IncrementalLuFactor, LqFactor,
+    LuFactor, MixedSolver, PolarFactor, QrFactor, SchurFactor, StreamingQr, SvdFactor,
 };
 pub use half::{bf16, f16};
 pub use ndarray;
@@ -94,6 +95,7 @@ pub mod guide {
         )+};
     }
     pages!(accuracy "accuracy", architecture "architecture", coming_from "coming-from", devices "devices");
+    pages!(general_eigenvalues "general-eigenvalues");
     pages!(eigenvalues "eigenvalues", expressions "expressions", kernels "kernels", least_squares "least-squares");
     pages!(matrix_functions "matrix-functions", mixed_precision "mixed-precision", performance "performance");
     pages!(sharing "sharing", singular_values "singular-values", solvers "solvers");
@@ -111,12 +113,12 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Alignment, Band, BandExt, BandReduction, BlasExt, BlockReflector, CholeskyExt, CholeskyFactor,
-        ConvertExt, Device, DeviceArray, DeviceView, DeviceViewMut, DiagExt, Direction, EighExt, EighFactor,
-        Expr, ExprExt, FactorExt, HermitianExt, IncrementalLuFactor, LqFactor, LuExt, LuFactor, MatrixExt,
-        MatrixNorm, MatrixOperand, MatrixSize, MixedExt, MixedSolver, Number, Op, Operand, OperandMut,
-        Overflow, PolarFactor, QrExt, QrFactor, ReflectorExt, ScaleExt, Side, SolveExt, Spectrum,
-        StackedQrExt, StreamingQr, SvdExt, SvdFactor, TiledExt, TransferExt, Triangle, UnitDiag, VectorExt,
-        Vectors,
+        ConvertExt, Device, DeviceArray, DeviceView, DeviceViewMut, DiagExt, Direction, EigFactor, EighExt,
+        EighFactor, Expr, ExprExt, FactorExt, HermitianExt, IncrementalLuFactor, LqFactor, LuExt, LuFactor,
+        MatrixExt, MatrixNorm, MatrixOperand, MatrixSize, MixedExt, MixedSolver, Number, Op, Operand,
+        OperandMut, Overflow, PolarFactor, QrExt, QrFactor, ReflectorExt, ScaleExt, SchurExt, SchurFactor,
+        Side, SolveExt, Spectrum, StackedQrExt, StreamingQr, SvdExt, SvdFactor, TiledExt, TransferExt,
+        Triangle, UnitDiag, VectorExt, Vectors,
     };
 }
 

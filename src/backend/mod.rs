@@ -12,22 +12,29 @@ pub(crate) mod fused;
 pub(crate) mod integer;
 mod operands;
 mod rates;
+mod schur;
 mod spectral;
+mod status;
 mod tasks;
 mod traits;
 mod view;
 
 use budget::Budget;
 pub(crate) use budget::MEMORY_EVENTS;
-pub(crate) use cpu::{CPU, CallInProgress, HOST, allocate_block, join, try_collect, try_collect_in_parallel};
+pub(crate) use cpu::{
+    CPU, CallInProgress, HOST, allocate_block, deflate_early, join, try_collect, try_collect_in_parallel,
+};
 #[cfg(feature = "mpi")]
 pub(crate) use cuda::gpu_count;
 pub(crate) use cuda::{diagnostics, is_gpu_open, open_gpu, open_gpu_with_blas};
 use num_complex::Complex64;
 pub(crate) use operands::{PanelMethod, Pivoting, RankUpdate, RowSwaps, Sweeps, Symmetry, Triangular};
 pub(crate) use rates::Rates;
+use schur::SchurForms;
+pub(crate) use schur::{Balancing, Chain, Deflation, Equation, PackedVectors, SchurSizes, Tile};
 use spectral::Spectral;
 pub(crate) use spectral::{BANDWIDTH, BidiagonalSvd, Bisection, Bulges, Diamonds, Merge};
+pub(crate) use status::Status;
 use tasks::Task;
 pub(crate) use tasks::{Part, Priority, Tasks, Tiled, Tiling};
 use traits::{Auxiliary, Blas, Elementwise, GpuInfo, Memory, Panels, Scheduling, StripWork};

@@ -11,8 +11,8 @@ use std::panic::RefUnwindSafe;
 use super::fused::Pass;
 use super::integer::IntegerProducts;
 use super::{
-    Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, RankUpdate, Rates, RowSwaps, Spectral,
-    Sweeps, Task, Tiling, Triangular, View, ViewMut,
+    Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, RankUpdate, Rates, RowSwaps,
+    SchurForms, Spectral, Sweeps, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::types::element::DType;
 use crate::{Band, ConversionReport, Overflow, Result};
@@ -25,6 +25,7 @@ pub(crate) trait Backend:
     + Blas
     + Panels
     + Spectral
+    + SchurForms
     + Scheduling
     + Display
     + Send

@@ -22,7 +22,7 @@ pub(crate) trait Factorization: Copy + Sync + 'static {
 
     const NEEDS_SQUARE: bool;
     const KEEPS_MATRICES: bool = true;
-    /// Whether the last array is a [`Status`](crate::linalg::spectrum::Status) for each member. If not, a member has failed if
+    /// Whether the last array is a [`Status`](crate::backend::Status) for each member. If not, a member has failed if
     /// the diagonal of the first array has a bad pivot.
     const WRITES_STATUSES: bool = false;
     /// What is wrong with the pivot that a failure names.

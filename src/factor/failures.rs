@@ -1,12 +1,11 @@
 //! Finds the matrices of a batch whose factorization has failed.
 
-use crate::backend::{Layout, MatRef, Strided, View, try_collect, try_collect_in_parallel};
+use crate::backend::{Layout, MatRef, Status, Strided, View, try_collect, try_collect_in_parallel};
 use crate::dispatch::{Call, Output, batch_shape, matrices, or_on_host};
 use crate::formula::Reduction;
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::total;
 use crate::linalg::reduce::{BadPivot, find_on_diagonals};
-use crate::linalg::spectrum::Status;
 use crate::types::element::HasDType;
 use crate::{Error, Failure, Result};
 
@@ -43,9 +42,21 @@ pub(super) fn list_failures(operation: &'static str, statuses: View, bad: BadPiv
     let statuses = statuses.to_vec::<usize>()?;
     let mut failed = try_collect(0..statuses.len())?;
     failed.retain(|&matrix| statuses[matrix] != Status::SOLVED);
+    let no_solution = |problem: &str| Error::NoSolution { operation, problem: problem.into() };
     let error = |matrix: usize| match (statuses[matrix], bad) {
         (Status::NOT_FINITE, _) => Error::NotFinite { operation },
         (Status::NOT_CONVERGED, _) => Error::NotConverged { operation },
+        (Status::UNSTABLE_SWAP, _) => Error::UnstableSwap { operation },
+        (Status::NOT_REAL, _) => Error::NotReal { operation },
+        (Status::SINGULAR_EQUATION, _) => {
+            no_solution("the equation is singular to within rounding, or its solution overflows")
+        }
+        (Status::NO_LOGARITHM, _) => {
+            no_solution("the matrix is singular to within rounding, so it has no logarithm")
+        }
+        (Status::NO_ROOT, _) => {
+            no_solution("the matrix has a defective eigenvalue of zero, so it has no principal square root")
+        }
         (index, BadPivot::NotPositive) => Error::NotPositiveDefinite { operation, index },
         (index, BadPivot::Zero) => {
             Error::Singular { operation, index, matrix: is_batch.then_some(matrix), pivots: None }

@@ -4,11 +4,13 @@ mod cholesky;
 mod eigh;
 mod factorization;
 mod failures;
+mod functions;
 mod lu;
 mod mixed;
 mod parts;
 mod qr;
 mod rhs;
+mod schur;
 mod spectrum;
 mod stored;
 mod streaming;
@@ -21,11 +23,14 @@ pub use cholesky::CholeskyFactor;
 pub(crate) use eigh::Eigh;
 pub use eigh::EighFactor;
 pub(crate) use failures::find_failures;
+pub(crate) use functions::Function;
 pub(crate) use lu::Lu;
 pub use lu::LuFactor;
 pub use mixed::MixedSolver;
 pub use qr::{HouseholderFactor, LqFactor, QrFactor};
 pub(crate) use rhs::Rhs;
+pub(crate) use schur::{ComplexVectors, Schur};
+pub use schur::{EigFactor, SchurFactor};
 use stored::Factored;
 pub(crate) use stored::{Plan, Stored};
 pub use streaming::StreamingQr;
@@ -85,4 +90,10 @@ macro_rules! factors {
     )+};
 }
 factors!(BandReduction, CholeskyFactor { jitter }, IncrementalLuFactor, LqFactor, LuFactor, QrFactor);
-factors!(EighFactor { array }, PolarFactor { array }, SvdFactor { array });
+factors!(
+    EigFactor { array },
+    EighFactor { array },
+    PolarFactor { array },
+    SchurFactor { array },
+    SvdFactor { array }
+);

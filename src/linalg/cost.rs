@@ -1,7 +1,7 @@
 //! An algorithm's estimate of its arithmetic and its workspace, made before it runs.
 
 use crate::Result;
-use crate::backend::{Access, Backend, LeafSizes, Matrix, Strided, Tiling};
+use crate::backend::{Access, Backend, LeafSizes, Matrix, SchurSizes, Strided, Tiling};
 use crate::types::element::DType;
 
 /// The cost of a call on one matrix. A plain number stands for that many products, and nothing else.
@@ -87,8 +87,8 @@ impl Sizer {
     }
 
     /// Whether the device has room now for these `bytes` for each member. A faster method that takes more than the stated workspace asks first.
-    pub fn has_room(self, bytes: impl FnOnce(Self) -> f64) -> Result<bool> {
-        self.backend.can_allocate((bytes(self) * self.members as f64) as usize)
+    pub fn has_room(self, bytes: f64) -> Result<bool> {
+        self.backend.can_allocate((bytes * self.members as f64) as usize)
     }
 
     pub fn leaves(self) -> LeafSizes {
@@ -97,6 +97,10 @@ impl Sizer {
 
     pub fn tiling(self, order: usize) -> Tiling {
         self.backend.tiling(self.dtype, order, self.members)
+    }
+
+    pub fn schur_sizes(self, order: usize) -> SchurSizes {
+        self.backend.schur_sizes(self.dtype, order, self.members)
     }
 
     pub fn matrix(self, rows: usize, cols: usize) -> f64 {

@@ -30,6 +30,14 @@ fn shape_of(a: MatRef) -> Shape {
     [a.batch_size(), a.rows(), a.cols()]
 }
 
+/// The broadcast shape of the matrix `args`.
+fn common_shape(args: &[Arg]) -> Shape {
+    args.iter().fold([1; 3], |shape, arg| match arg {
+        Arg::Of(a) => from_fn(|axis| if shape[axis] == 1 { shape_of(*a)[axis] } else { shape[axis] }),
+        _ => shape,
+    })
+}
+
 fn inputs<'a>(args: &[Arg<'a>], shape: Shape) -> Vec<Input<'a>> {
     // An update adds one more.
     let mut inputs = Vec::with_capacity(args.len() + 1);
@@ -72,6 +80,15 @@ pub(crate) fn map<const N: usize>(
     formula.run(None, dst.into_strided())
 }
 
+/// `f(args)` in a new column-major matrix of its type, which has the broadcast shape of the matrix `args`.
+pub(crate) fn mapped<const N: usize>(args: [Arg; N], f: impl Fn([Value; N]) -> Value) -> Result<Workspace> {
+    let Arg::Of(first) = args[0] else { unreachable!("the first argument is a matrix") };
+    let shape @ [members, rows, cols] = common_shape(&args);
+    let formula = Formula::new(&shape, inputs(&args, shape), |builder| f(load(builder, &args, &mut 0)));
+    let mut results = Workspace::new(first.backend(), formula.dtype(), members, (rows, cols))?;
+    formula.run(None, results.view_mut().into_strided()).map(|()| results)
+}
+
 /// `dst ← f(dst, args)`.
 pub(crate) fn update<const N: usize>(
     dst: MatMut,
@@ -95,10 +112,7 @@ pub(crate) fn reduce_into<const N: usize>(
     args: [Arg; N],
     f: impl Fn([Value; N]) -> Value,
 ) -> Result<()> {
-    let shape = args.iter().fold([1; 3], |shape, arg| match arg {
-        Arg::Of(a) => from_fn(|axis| if shape[axis] == 1 { shape_of(*a)[axis] } else { shape[axis] }),
-        _ => shape,
-    });
+    let shape = common_shape(&args);
     let formula = Formula::new(&shape, inputs(&args, shape), |builder| f(load(builder, &args, &mut 0)));
     assert!(reduction.dtype(formula.dtype()) == dst.dtype() && !dst.is_conjugated());
     formula.run(Some(reduction), dst.into_strided())

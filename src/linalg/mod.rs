@@ -13,6 +13,7 @@ mod diagonal_blocks;
 pub(crate) mod eigen;
 pub(crate) mod entrywise;
 pub(crate) mod exponential;
+pub(crate) mod functions;
 mod grading;
 pub(crate) mod least_squares;
 pub(crate) mod lu;
@@ -20,10 +21,12 @@ pub(crate) mod mixed;
 mod panels;
 pub(crate) mod parts;
 mod permutation;
+mod polynomial;
 mod progress;
 pub(crate) mod qr;
 mod rayleigh;
 pub(crate) mod reduce;
+pub(crate) mod schur;
 mod separation;
 pub(crate) mod slabs;
 pub(crate) mod solve;
@@ -70,9 +73,9 @@ fn tiling(a: &Matrix<impl Access>) -> Tiling {
     }
 }
 
-/// The width of the slabs that turn work of this `order` on `a` into deep products on integers, if they are faster than a `tile` and there is
-/// room. `cost` is that of the work in slabs of a given width.
-fn slab_width(
+/// The width of the *supertiles* that turn work of this `order` on `a` into deep products on integers, if they are faster than a `tile` and there is
+/// room. `cost` is that of the work in supertiles of a given width.
+fn supertile_width(
     a: &Matrix<impl Access>,
     order: usize,
     tile: usize,
@@ -81,11 +84,11 @@ fn slab_width(
     let sizer = Sizer::of_matrix(a);
     let Some(width) = Model::of(a)
         .filter(|_| order > tile)
-        .and_then(|model| model.slab_width(order, tile, cost(sizer, tile)))
+        .and_then(|model| model.supertile_width(order, tile, cost(sizer, tile)))
     else {
         return Ok(None);
     };
-    Ok(sizer.has_room(|sizer| cost(sizer, width).workspace)?.then_some(width))
+    Ok(sizer.has_room(cost(sizer, width).workspace)?.then_some(width))
 }
 
 /// `whole`, cut into pieces of `len`.

@@ -13,10 +13,25 @@ pub(super) fn report(stage: &'static str, done: impl FnOnce() -> f64) {
     tracing::debug!(target: TARGET, stage, done = done());
 }
 
+/// Reports that this fraction of a decomposition is `done`, if its `order` makes it a long one.
+pub(super) fn report_of_order(
+    backend: &dyn Backend,
+    order: usize,
+    stage: &'static str,
+    done: f64,
+) -> Result<()> {
+    // A subscriber would otherwise see only how long the work takes to queue.
+    if order >= REPORTED_ORDER && tracing::enabled!(target: TARGET, Level::DEBUG) {
+        backend.synchronize()?;
+        report(stage, || done);
+    }
+    Ok(())
+}
+
 /// The long steps of a decomposition, each in a span of its own.
 pub(super) struct Stages {
     backend: &'static dyn Backend,
-    is_long: bool,
+    order: usize,
     count: u32,
     finished: u32,
 }
@@ -24,26 +39,16 @@ pub(super) struct Stages {
 impl Stages {
     /// The stages of one decomposition: its `reductions`, the values, and a back-transform of the vectors for each reduction.
     pub fn new(backend: &'static dyn Backend, order: usize, reductions: u32, with_vectors: bool) -> Self {
-        Self {
-            backend,
-            is_long: order >= REPORTED_ORDER,
-            count: 1 + reductions * (1 + u32::from(with_vectors)),
-            finished: 0,
-        }
+        Self { backend, order, count: 1 + reductions * (1 + u32::from(with_vectors)), finished: 0 }
     }
 
     pub fn run(&mut self, name: &'static str, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let _span = tracing::debug_span!("decomposition", stage = name).entered();
         work()?;
         self.finished += 1;
-        // A subscriber would otherwise see only how long the stages take to queue.
-        if tracing::enabled!(Level::TRACE) || self.is_long && tracing::enabled!(target: TARGET, Level::DEBUG)
-        {
+        if tracing::enabled!(Level::TRACE) {
             self.backend.synchronize()?;
         }
-        if self.is_long {
-            report(name, || f64::from(self.finished) / f64::from(self.count));
-        }
-        Ok(())
+        report_of_order(self.backend, self.order, name, f64::from(self.finished) / f64::from(self.count))
     }
 }

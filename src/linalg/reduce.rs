@@ -2,10 +2,9 @@
 
 use super::entrywise::Arg::{Of, Row, Scalar};
 use super::entrywise::{map, reduce_into, reduced_to};
-use super::spectrum::Status;
 use crate::Result;
 use crate::backend::fused::{Type, Unary};
-use crate::backend::{MatMut, MatRef, Workspace, ZERO};
+use crate::backend::{MatMut, MatRef, Status, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
 
 /// The largest modulus in each column, as an f64 row.

@@ -7,19 +7,9 @@ use super::entrywise::{map, reduce_into, reduced_to, update};
 use super::reduce::{BadPivot, find_on_diagonals};
 use crate::Result;
 use crate::backend::fused::{Binary, Term, Type, Unary, Var};
-use crate::backend::{MatMut, MatRef, ONE, Workspace, ZERO};
+use crate::backend::{MatMut, MatRef, ONE, Status, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
 use crate::types::element::{DType, Format};
-
-/// The outcome for one member of a batch, as a `usize` on its device.
-pub(crate) struct Status;
-
-impl Status {
-    pub const SOLVED: usize = usize::MAX;
-    pub const NOT_FINITE: usize = (1 << 31) + 1;
-    /// The iteration has not converged. Any lower status is the index of a bad pivot, which in an eigenproblem is one of `B`.
-    pub const NOT_CONVERGED: usize = 1 << 31;
-}
 
 /// The outputs of a decomposition, other than its vectors.
 pub(crate) struct Report<'a> {
@@ -116,8 +106,12 @@ pub(crate) fn apply_unit(a: MatMut, unit: MatRef, power: i64) -> Result<()> {
     update(a, [Of(unit)], |entry, [unit]| entry.widened().scaled(unit.powi(power).re))
 }
 
-fn or_nan<'b>(value: Value<'b>, status: Value<'b>) -> Value<'b> {
-    Value::from(status.widened().re.gt(Status::NOT_FINITE as f64)).select(value, value.constant(f64::NAN))
+pub(super) fn has_failed(status: Value) -> Var {
+    status.re.ne(status.re.builder.constant(Type::U64, Status::SOLVED as u64))
+}
+
+pub(super) fn or_nan<'b>(value: Value<'b>, status: Value<'b>) -> Value<'b> {
+    Value::from(has_failed(status)).select(value.constant(f64::NAN), value)
 }
 
 /// Scales each of the `vectors` by a phase, so that its first entry of largest modulus is real and positive, and scales its

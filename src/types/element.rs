@@ -63,6 +63,11 @@ impl DType {
         if let Self::Complex(format) = self { Self::Real(format) } else { self }
     }
 
+    /// The complex type with this one's parts.
+    pub(crate) const fn complex(self) -> Self {
+        if let Self::Real(format) = self { Self::Complex(format) } else { self }
+    }
+
     /// The [`Number`] of f32 parts that is real or complex as this one is.
     pub(crate) const fn single(self) -> Self {
         if self.is_complex() { Self::Complex(Format::F32) } else { Self::Real(Format::F32) }

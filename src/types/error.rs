@@ -79,6 +79,36 @@ pub enum Error {
         operation: &'static str,
     },
 
+    /// A matrix equation is singular, or a matrix has no square root or no logarithm.
+    #[error("{operation}: {problem}")]
+    #[non_exhaustive]
+    NoSolution {
+        /// The method that was called.
+        operation: &'static str,
+        /// Why there is none.
+        problem: String,
+    },
+
+    /// The principal square root or logarithm of a real matrix is not real.
+    #[error(
+        "{operation}: the matrix has a negative eigenvalue, so the result is complex; cast the matrix to a complex type first"
+    )]
+    #[non_exhaustive]
+    NotReal {
+        /// The method that was called.
+        operation: &'static str,
+    },
+
+    /// Two blocks of a Schur form cannot change places without changing the matrix by more than roundoffs.
+    #[error(
+        "{operation}: two eigenvalues are too close to change places; the factor is valid, but only partly reordered"
+    )]
+    #[non_exhaustive]
+    UnstableSwap {
+        /// The method that was called.
+        operation: &'static str,
+    },
+
     /// The operands live on two GPUs.
     #[error("{operation}: operands are on cuda:{first} and cuda:{second}; move one with to_device")]
     #[non_exhaustive]
@@ -153,7 +183,7 @@ pub struct Failure {
     /// The matrix's place in the batch, counted with the last batch axis running fastest.
     pub matrix: usize,
     /// [`Error::NotPositiveDefinite`] or [`Error::Singular`], with the index of the pivot. For an eigenproblem, an SVD or a
-    /// polar decomposition also [`Error::NotFinite`] or [`Error::NotConverged`].
+    /// polar decomposition also [`Error::NotFinite`] or [`Error::NotConverged`], and for a Schur form [`Error::UnstableSwap`].
     pub error: Error,
 }
 

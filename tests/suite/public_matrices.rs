@@ -54,6 +54,16 @@ fn determinants_and_solves() {
 }
 
 #[test]
+#[ignore = "needs the public test matrices, and OpenBLAS"]
+fn general_eigenproblems() {
+    for file in ["olm500.mtx", "west0479.mtx"] {
+        let a = widen(&matrix::<f64>(file));
+        crate::schur::check_form::<f64>(&a, file);
+        crate::lapack::assert_like_geev::<f64>(&a, file);
+    }
+}
+
+#[test]
 #[ignore = "needs the public test matrices"]
 fn illc1033() {
     let (a, b) = (matrix::<f64>("illc1033.mtx"), matrix::<f64>("illc1033_rhs1.mtx"));

@@ -193,6 +193,8 @@ fn the_largest_tiles() {
 fn each_kernel_once() {
     crate::expressions::each_kernel_once();
     crate::eigh::each_kernel_once();
+    crate::schur::each_kernel_once();
+    crate::matrix_equations::each_kernel_once();
     crate::svd::each_kernel_once();
     crate::small_values::each_kernel_once();
     let mut source = Source::<f64>::new(126);

@@ -15,6 +15,7 @@ use ops::eigen::{
     bidiagonal, bidiagonal_halves, bisection, chase, diamonds, jacobi, merge, one_stage, small, tridiagonal,
 };
 pub(super) use ops::fused::Plan;
+pub(crate) use ops::schur::deflate_early;
 use ops::*;
 use runtime::*;
 pub(crate) use threads::{CallInProgress, join};

@@ -210,7 +210,7 @@ impl<'b> Var<'b> {
     methods!(
         abs Abs, sqrt Sqrt, floor Floor, exponent Exponent, power_of_two PowerOfTwo, exp Exp, exp_m1 ExpM1, ln Ln,
         ln_1p Ln1p, sin Sin, cos Cos, tan Tan, sinh Sinh, cosh Cosh;
-        min Min, max Max, eq Eq, ne Ne, lt Lt, hypot Hypot, atan2 Atan2, copysign CopySign
+        min Min, max Max, eq Eq, ne Ne, lt Lt, le Le, hypot Hypot, atan2 Atan2, copysign CopySign
     );
 
     pub fn gt(self, other: impl Term<'b>) -> Self {

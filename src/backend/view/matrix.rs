@@ -273,6 +273,17 @@ impl<S: Access> Matrix<S> {
         self.row_range(rows).col_range(cols)
     }
 
+    pub fn column(self, index: usize) -> Self {
+        self.col_range(index..=index)
+    }
+
+    /// The rows in reverse order. The result is neither row- nor column-major, so it is not for products.
+    pub fn upside_down(self) -> Self {
+        let (rows, last) = (self.rows, self.rows.saturating_sub(1));
+        let from_last = self.row_range(last..);
+        Self { rows, row_stride: -from_last.row_stride, ..from_last }
+    }
+
     /// The columns `first`, `first + step`, and so on.
     pub fn every_nth_col(self, first: usize, step: usize) -> Self {
         let first = first.min(self.cols);
@@ -284,6 +295,10 @@ impl<S: Access> Matrix<S> {
         assert!(range.start <= range.end && range.end <= self.batch_size);
         let bytes = (range.start as isize * self.dtype.size() as isize).wrapping_mul(self.batch_stride);
         Self { start: self.start.wrapping_offset(bytes), batch_size: range.len(), ..self }
+    }
+
+    pub fn member(self, index: usize) -> Self {
+        self.members(index..index + 1)
     }
 
     /// The first `batch_size` blocks of `width` columns of one matrix, as the members of a batch.

@@ -7,7 +7,7 @@ use crate::linalg::blas::hermitian::{make_diagonal_real, rank_update};
 use crate::linalg::blas::{gemm, trsm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::reduce::{BadPivot, find_on_diagonal};
-use crate::linalg::{halve, leaf_sizes, pieces, slab_width, tiling, updates};
+use crate::linalg::{halve, leaf_sizes, pieces, supertile_width, tiling, updates};
 use crate::tuning::algo::cholesky_tile;
 use crate::tuning::auto::COLUMN_SECONDS;
 use crate::{Error, Result};
@@ -29,7 +29,7 @@ pub(crate) fn potrf(mut a: MatMut) -> Result<()> {
     }
     // Deep products on integers may still be faster with their certificates.
     let deep = |sizer: Sizer, _| potrf_cost(sizer, order).with_workspace(sizer.product([order; 3]));
-    if let Some(width) = slab_width(&a, order, tiling.width, deep)? {
+    if let Some(width) = supertile_width(&a, order, tiling.width, deep)? {
         return by_halves(a, width, potrf);
     }
     if !is_f16 && by_backend(a.view_mut())? {

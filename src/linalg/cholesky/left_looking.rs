@@ -1,7 +1,7 @@
 //! Cholesky factorization with its updates on integer tensor cores.
 //!
 //! A product on integers pays for each entry of its result, so the method looks left: a panel gets all its updates in one product.
-//! If the residues of all earlier columns do not fit, those of one slab are applied to all that follows before the next begins.
+//! If the residues of all earlier columns do not fit, those of one supertile are applied to all that follows before the next begins.
 
 use crate::Result;
 use crate::backend::{MatMut, MatRef, ONE, Priority, RankUpdate, Symmetry, Tasks, Tiling};
@@ -26,12 +26,12 @@ pub(super) fn try_factor(mut a: MatMut, factor: fn(MatMut) -> Result<()>) -> Res
     let Some(mut gram) = GrowingGram::new(model, a.view(), width, spare)? else { return Ok(false) };
 
     make_diagonal_real(a.view_mut(), Symmetry::Hermitian)?;
-    for slab in pieces(0..order, gram.capacity()) {
-        for j in pieces(slab.start..order, width) {
-            let mut rows = a.view_mut().block(j.start.., slab.start..j.end);
-            let (l, mut panel) = rows.view_mut().split_cols(j.start - slab.start);
-            let l = l.view().col_range(..l.cols().min(slab.len()));
-            let is_own = j.start < slab.end;
+    for supertile in pieces(0..order, gram.capacity()) {
+        for j in pieces(supertile.start..order, width) {
+            let mut rows = a.view_mut().block(j.start.., supertile.start..j.end);
+            let (l, mut panel) = rows.view_mut().split_cols(j.start - supertile.start);
+            let l = l.view().col_range(..l.cols().min(supertile.len()));
+            let is_own = j.start < supertile.end;
             let finish = |square: MatMut| if is_own { factor(square) } else { Ok(()) };
             match l.is_empty() {
                 true => finish(panel.view_mut().row_range(..j.len()))?,
@@ -40,7 +40,7 @@ pub(super) fn try_factor(mut a: MatMut, factor: fn(MatMut) -> Result<()>) -> Res
             let (square, below) = panel.split_rows(j.len());
             if is_own && !below.is_empty() {
                 trsm(below.adjoint(), ONE, square.view().lower())?;
-                gram.hold(rows.view().row_range(j.len()..), j.start - slab.start)?;
+                gram.hold(rows.view().row_range(j.len()..), j.start - supertile.start)?;
             }
         }
     }

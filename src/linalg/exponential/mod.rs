@@ -12,10 +12,10 @@ mod taylor;
 use balance::Balance;
 use squaring::Power;
 use structure::{Conservation, Decays};
-use taylor::Powers;
 
 use super::entrywise::Arg::{Col, Of, Row};
 use super::entrywise::{map, total, update};
+use super::polynomial::Powers;
 use super::spectrum::is_lone_and_not_finite;
 use crate::Result;
 use crate::backend::fused::Var;
@@ -45,7 +45,7 @@ pub(crate) fn expm(result: MatMut, a: MatRef) -> Result<bool> {
     map(x.view_mut(), [Of(a), Of(counts.view())], |[entry, count]| taylor::halved(entry, count))?;
     let mut powers = Powers::of(x)?;
     if most > 0.0 && a.rows() >= LEAST_SPARING_ORDER {
-        powers.spare_halvings(counts.view_mut())?;
+        taylor::spare_halvings(&mut powers, counts.view_mut())?;
         most = largest(counts.view())?;
     }
     let mut power = Power::of_polynomial(powers)?;

@@ -4,7 +4,7 @@
 //! be lost. So a diagonal entry `x` near 1 is stored as `x − 1`, as by `exp_m1`. That makes extra squarings harmless too, so their
 //! number can go by the plain norm.
 
-use super::taylor::Powers;
+use super::taylor::polynomial_minus_identity;
 use crate::Result;
 use crate::backend::fused::Term;
 use crate::backend::{MatMut, MatRef, ONE, Workspace, ZERO};
@@ -12,6 +12,7 @@ use crate::formula::{Reduction, Value};
 use crate::linalg::blas::{gemm, product};
 use crate::linalg::entrywise::Arg::{Col, Of, Row, Scalar};
 use crate::linalg::entrywise::{map, total, update};
+use crate::linalg::polynomial::Powers;
 use crate::types::element::HasDType;
 
 /// The matrix `X + E`, for a diagonal `E` of ones and zeros.
@@ -26,7 +27,7 @@ pub(super) struct Power {
 impl Power {
     /// Taylor's polynomial in a matrix with these `powers`, stored with `E = I`.
     pub fn of_polynomial(powers: Powers) -> Result<Self> {
-        let x = powers.polynomial_minus_identity()?;
+        let x = polynomial_minus_identity(powers)?;
         let (n, column) = (x.rows(), || x.workspace_of(f64::DTYPE, x.rows(), 1));
         let (mut ones, next_ones, square) = (column()?, column()?, x.column_major_workspace(n, n)?);
         map(ones.view_mut(), [Scalar(1.0)], |[one]| one)?;

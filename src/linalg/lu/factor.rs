@@ -6,7 +6,7 @@ use crate::backend::{MatMut, MatRef, ONE, PanelMethod, Pivoting, Priority, RowSw
 use crate::linalg::blas::{gemm, trsm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::panels::{Panels, in_best_layout};
-use crate::linalg::{halve, pieces, slab_width, tiling, updates};
+use crate::linalg::{halve, pieces, supertile_width, tiling, updates};
 use crate::tuning::auto::COLUMN_SECONDS;
 
 /// The cost of [`getrf`]. Its workspace holds the pivots, copies of a panel and of a leaf, and products as deep as a panel.
@@ -22,20 +22,22 @@ pub(crate) fn getrf_cost(sizer: Sizer, [m, n]: [usize; 2]) -> Cost {
 /// the diagonal.
 pub(crate) fn getrf(a: MatMut, pivots: MatMut, rule: Pivoting) -> Result<()> {
     let (m, n) = a.shape();
-    let slab = slab_width(&a, m.min(n), tiling(&a).width, |sizer, _| {
+    let supertile = supertile_width(&a, m.min(n), tiling(&a).width, |sizer, _| {
         let cost = getrf_cost(sizer, [m, n]);
         cost.with_workspace(cost.workspace + sizer.product([m, n, m.min(n)]))
     })?;
-    in_best_layout(a, PanelMethod::Lu(rule), |a| by_slabs(a, pivots, 0, rule, slab.unwrap_or(usize::MAX)))
+    in_best_layout(a, PanelMethod::Lu(rule), |a| {
+        by_supertiles(a, pivots, 0, rule, supertile.unwrap_or(usize::MAX))
+    })
 }
 
-/// Recurses down to slabs of this `width`, so that most of the work is in the deep products that integer tensor cores need.
-fn by_slabs(a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting, width: usize) -> Result<()> {
+/// Recurses down to supertiles of this `width`, so that most of the work is in the deep products that integer tensor cores need.
+fn by_supertiles(a: MatMut, pivots: MatMut, origin: usize, rule: Pivoting, width: usize) -> Result<()> {
     match a.cols() <= width || a.is_empty() {
         true => by_tiles(a, pivots, origin, rule),
-        false => {
-            by_halves(a, pivots, origin, width, &|a, pivots, origin| by_slabs(a, pivots, origin, rule, width))
-        }
+        false => by_halves(a, pivots, origin, width, &|a, pivots, origin| {
+            by_supertiles(a, pivots, origin, rule, width)
+        }),
     }
 }
 

@@ -33,7 +33,7 @@ impl Costs {
         let (n, tile) = (system.a.rows(), tiling(&system.a).width);
         let speedup = |model: Model| match system.is_hermitian() {
             true => model.fastest_panels(n).1.max(1.0),
-            false => model.fastest_slabs(n, tile, getrf_cost(Sizer::of_matrix(&system.a), [n; 2])).1,
+            false => model.fastest_supertiles(n, tile, getrf_cost(Sizer::of_matrix(&system.a), [n; 2])).1,
         };
         let speedups =
             [dtype.single(), dtype].map(|dtype| Model::new(system.a.backend(), dtype).map_or(1.0, speedup));

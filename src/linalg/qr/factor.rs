@@ -15,7 +15,7 @@ use crate::linalg::blas::{scale, set_identity, trmm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::panels::{Panels, in_best_layout};
 use crate::linalg::{
-    UPDATE_WIDTH, diagonal_blocks, group_width, groups, halve, leaf_sizes, pieces, slab_width, tiling,
+    UPDATE_WIDTH, diagonal_blocks, group_width, groups, halve, leaf_sizes, pieces, supertile_width, tiling,
     updates,
 };
 use crate::tuning::algo::TALL_QR_COLUMNS;
@@ -40,27 +40,27 @@ pub(crate) fn geqrt_cost(sizer: Sizer, [m, n]: [usize; 2], ib: usize) -> Cost {
 /// Factors `a` in place. `t` is `ib`×`min(m, n)`, and all of it is written.
 pub(crate) fn geqrt(a: MatMut, t: MatMut) -> Result<()> {
     let ((m, n), (ib, count)) = (a.shape(), t.shape());
-    let slab = slab_width(&a, count, tiling(&a).width.max(ib), |sizer, width| {
+    let supertile = supertile_width(&a, count, tiling(&a).width.max(ib), |sizer, width| {
         let cost = geqrt_cost(sizer, [m, n], ib);
         cost.with_workspace(cost.workspace + groups_cost(sizer, m, [ib, count], n, width).workspace)
     })?;
-    // Joining a slab's reflectors is extra arithmetic, which a small gain in the products does not make up for.
-    let slab =
-        slab.filter(|&width| Model::of(&a).is_some_and(|model| model.gains_much([m / 2, n / 2, width])));
-    in_best_layout(a, PanelMethod::Qr, |a| match slab {
-        Some(width) => by_slabs(a, t, width.next_multiple_of(ib)),
+    // Joining a supertile's reflectors is extra arithmetic, which a small gain in the products does not make up for.
+    let supertile =
+        supertile.filter(|&width| Model::of(&a).is_some_and(|model| model.gains_much([m / 2, n / 2, width])));
+    in_best_layout(a, PanelMethod::Qr, |a| match supertile {
+        Some(width) => by_supertiles(a, t, width.next_multiple_of(ib)),
         None => by_tiles(a, t),
     })
 }
 
-/// Applies each slab of this `width` as one reflector, which makes the deep products that integer tensor cores need. Those keep their
+/// Applies each supertile of this `width` as one reflector, which makes the deep products that integer tensor cores need. Those keep their
 /// certificate: a bound by norms would lose the small rows of a graded matrix.
-fn by_slabs(mut a: MatMut, mut t: MatMut, width: usize) -> Result<()> {
+fn by_supertiles(mut a: MatMut, mut t: MatMut, width: usize) -> Result<()> {
     pieces(0..t.cols(), width).try_for_each(|k| {
-        let (mut slab, rest) = a.view_mut().block(k.start.., k.start..).split_cols(k.len());
+        let (mut supertile, rest) = a.view_mut().block(k.start.., k.start..).split_cols(k.len());
         let mut t = t.view_mut().col_range(k);
-        by_tiles(slab.view_mut(), t.view_mut())?;
-        apply_q_in_groups(width, None, rest, Op::ConjTrans, Householder::forward(slab.view()), t.view())
+        by_tiles(supertile.view_mut(), t.view_mut())?;
+        apply_q_in_groups(width, None, rest, Op::ConjTrans, Householder::forward(supertile.view()), t.view())
     })
 }
 
@@ -250,7 +250,7 @@ pub(crate) fn apply_q_in_groups(
 fn widened(width: usize, c: MatRef, t: MatRef) -> Result<usize> {
     let ((len, cols), (ib, count)) = (c.shape(), t.shape());
     let cost = |sizer: Sizer, width: usize| groups_cost(sizer, len, [ib, count], cols, width);
-    Ok(slab_width(&c, len.min(cols).min(4 * count), width.max(ib), cost)?.unwrap_or(width))
+    Ok(supertile_width(&c, len.min(cols).min(4 * count), width.max(ib), cost)?.unwrap_or(width))
 }
 
 /// The first columns of the `Q` of [`geqrt`]. Each block leaves the columns of the identity before its own as they are.

@@ -3,6 +3,9 @@
 mod binding;
 mod blas;
 mod factors;
+mod general;
 mod householder;
 mod spectra;
 mod stacked;
+
+pub use general::assert_like_geev;

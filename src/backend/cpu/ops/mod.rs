@@ -14,6 +14,7 @@ pub(crate) mod lu;
 pub(crate) mod pairwise;
 pub(crate) mod qr;
 pub(crate) mod rounding;
+pub(crate) mod schur;
 pub(crate) mod tiles;
 pub(crate) mod tiny;
 pub(crate) mod transpose;

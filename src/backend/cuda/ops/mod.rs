@@ -11,6 +11,7 @@ pub(crate) mod integer;
 mod matrix;
 pub(crate) mod panel;
 pub(crate) mod reflector;
+pub(crate) mod schur;
 mod source;
 pub(crate) mod swap_rows;
 pub(crate) mod tasks;

@@ -36,4 +36,9 @@ pub(super) const HEADERS: &[File] = headers![
     "panel/pivoting.cuh",
     "panel/householder.cuh",
     "reflector/reflector.cuh",
+    "schur/balance.cuh",
+    "schur/blocks.cuh",
+    "schur/bulge.cuh",
+    "schur/group.cuh",
+    "schur/similarity.cuh",
 ];

@@ -108,6 +108,14 @@ impl Catalogue {
         self.add(eigen::chase::kernel(dtype, true));
         self.add(eigen::diamonds::kernel(dtype));
         self.add(eigen::one_stage::kernel(dtype));
+        self.add(schur::small_schur(dtype));
+        self.add(schur::balance(dtype));
+        self.add(schur::chase_chain(dtype));
+        self.add(schur::reorder_blocks(dtype));
+        self.add(schur::read_eigenvalues(dtype));
+        self.add(schur::substitute(dtype));
+        self.add(schur::finish_eigenvectors(dtype));
+        self.add(schur::solve_tiles(dtype));
         self.add(combine::kernel(dtype, false));
         self.add(combine::kernel(dtype, true));
         self.add(swap_rows::tracing_kernel(dtype));

@@ -32,7 +32,7 @@ impl Blocks {
             if bytes <= model.kernels.most_workspace() && backend.can_allocate(bytes)? {
                 break;
             }
-            // The right factor is rounded again for each row of blocks, so they are kept tall.
+            // A right factor of several blocks is rounded again for each row of them, so they are kept tall.
             let longer = usize::from(2 * width >= height && width > CERTIFIED_TILE);
             if sides[longer] <= CERTIFIED_TILE {
                 return Ok(None);
@@ -67,11 +67,14 @@ impl Blocks {
                 None => kernels.bound_below(planes, part),
             }
         };
-        let mut refused = Vec::new();
+        let (mut refused, mut held) = (Vec::new(), 0..0);
         for rows in pieces(0..x.entries.rows(), sums.rows()) {
             round(left.view_mut(), x, &rows)?;
             for cols in pieces(0..y.entries.rows(), sums.cols()) {
-                round(right.view_mut(), y, &cols)?;
+                if held != cols {
+                    round(right.view_mut(), y, &cols)?;
+                    held = cols.clone();
+                }
                 let [height, width] = [&rows, &cols].map(|range| range.len().next_multiple_of(SIDE_GRAIN));
                 let mut planes = sums.view_mut().block(..height, ..width).members(0..count);
                 let (left, right) = (left.view().col_range(..height), right.view().col_range(..width));

@@ -1,7 +1,7 @@
 //! The products `L Lᴴ` of a left-looking Cholesky factorization, for which each entry of `L` is rounded about once.
 //!
 //! These products have no certificate. An entry's error is a few roundoffs of `‖lᵢ‖ ‖lⱼ‖ ≤ √(aᵢᵢ aⱼⱼ)`, which is all that Cholesky's
-//! error analysis uses.
+//! error analysis uses. A matrix whose diagonal is uneven may have small entries that mean more than that, and takes certified products.
 //!
 //! The scale of a row goes by its norm so far, and the row is rounded again when that has doubled. `√aᵢᵢ` would be known beforehand,
 //! but it is coarser, and the rows of an indefinite matrix would outgrow it and wrap around.
@@ -38,7 +38,7 @@ impl GrowingGram {
         loop {
             let bytes = count * rows * (capacity + width * size_of::<i32>());
             if bytes <= model.kernels.most_workspace()
-                && Sizer::of_matrix(&a).has_room(|_| bytes as f64 + spare)?
+                && Sizer::of_matrix(&a).has_room(bytes as f64 + spare)?
             {
                 break;
             }

@@ -74,7 +74,8 @@ fn try_product(
         return try_product(model, c.t(), alpha, b.t(), a.t(), beta);
     }
     // Any part may still turn out to need the native product, after others have been written.
-    if !Sizer::of_matrix(&c).has_room(|sizer| sizer.product(sizes))? {
+    let sizer = Sizer::of_matrix(&c);
+    if !sizer.has_room(sizer.product(sizes))? {
         return Ok(false);
     }
     if depth > SERIAL_PARTS * MOST_DEPTH {

@@ -145,18 +145,18 @@ impl Model {
             .fold((Update::Native, native), |best, other| if other.1 < best.1 { other } else { best })
     }
 
-    /// The width of the slabs in which work of this `order` and `cost` is fastest, if that is more than a `tile`.
-    pub fn slab_width(self, order: usize, tile: usize, cost: Cost) -> Option<usize> {
+    /// The width of the supertiles in which work of this `order` and `cost` is fastest, if that is more than a `tile`.
+    pub fn supertile_width(self, order: usize, tile: usize, cost: Cost) -> Option<usize> {
         match self.kernels.is_forced() {
-            true => Some(tile.max(FORCED_SLAB)).filter(|&width| width < order),
-            false => Some(self.fastest_slabs(order, tile, cost).0).filter(|&width| width > tile),
+            true => Some(tile.max(FORCED_SUPERTILE)).filter(|&width| width < order),
+            false => Some(self.fastest_supertiles(order, tile, cost).0).filter(|&width| width > tile),
         }
     }
 
-    /// The fastest width of slabs, which may be the `tile`, and its speedup over native products. Wider slabs make deeper updates, but
+    /// The fastest width of supertiles, which may be the `tile`, and its speedup over native products. Wider supertiles make deeper updates, but
     /// leave more of the work inside them, and their panels do not overlap with the updates.
-    pub fn fastest_slabs(self, order: usize, tile: usize, cost: Cost) -> (usize, f64) {
-        let inside = |width: usize| (SLAB_SHARE * width as f64 / order as f64).min(1.0);
+    pub fn fastest_supertiles(self, order: usize, tile: usize, cost: Cost) -> (usize, f64) {
+        let inside = |width: usize| (SUPERTILE_SHARE * width as f64 / order as f64).min(1.0);
         let slowness = |width: usize| self.speedup([order / 2, order / 2, width]).recip();
         let share = |width: usize| {
             inside(tile)
@@ -197,6 +197,6 @@ impl Model {
 
     /// The columns of a Cholesky factor of this `order` whose residues are held at once, if there is room.
     pub(super) fn gram_capacity(self, order: usize) -> usize {
-        if self.kernels.is_forced() { order.min(4 * FORCED_SLAB) } else { order }
+        if self.kernels.is_forced() { order.min(4 * FORCED_SUPERTILE) } else { order }
     }
 }

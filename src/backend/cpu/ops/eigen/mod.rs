@@ -13,4 +13,4 @@ mod rotation;
 mod secular;
 pub(crate) mod small;
 pub(crate) mod tridiagonal;
-mod vectors;
+pub(super) mod vectors;

@@ -13,7 +13,7 @@ const LANES: usize = 8;
 
 /// `xᴴ y`.
 #[inline(always)]
-pub(super) fn dot<T: Native>(x: &[T], y: &[T]) -> T {
+pub(crate) fn dot<T: Native>(x: &[T], y: &[T]) -> T {
     let ((xs, x_rest), (ys, y_rest)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
     let mut sums = [T::default(); LANES];
     for (x, y) in zip(xs, ys) {
@@ -28,7 +28,7 @@ pub(super) fn dot<T: Native>(x: &[T], y: &[T]) -> T {
 
 /// The power of two at or below a positive normal number. Dividing by it is exact.
 #[inline(always)]
-pub(super) fn binade(x: f64) -> f64 {
+pub(crate) fn binade(x: f64) -> f64 {
     f64::from_bits(x.to_bits() & f64::INFINITY.to_bits())
 }
 
@@ -45,7 +45,7 @@ pub(super) fn long_dot(x: &[f64], y: &[f64]) -> f64 {
 
 /// `y += α x`.
 #[inline(always)]
-pub(super) fn axpy<T: Native>(y: &mut [T], alpha: T, x: &[T]) {
+pub(crate) fn axpy<T: Native>(y: &mut [T], alpha: T, x: &[T]) {
     zip(y, x).for_each(|(y, &x)| *y += x * alpha);
 }
 
@@ -57,7 +57,7 @@ pub(super) fn subtract_two<T: Native>(y: &mut [T], (alpha, u): (T, &[T]), (beta,
 
 /// The larger part of `x`, which is within √2 of its modulus.
 #[inline(always)]
-pub(super) fn max_part<T: Native>(x: T) -> f64 {
+pub(crate) fn max_part<T: Native>(x: T) -> f64 {
     let Complex64 { re, im } = x.to_complex64();
     if T::DTYPE.is_complex() { re.abs().max(im.abs()) } else { re.abs() }
 }
@@ -84,7 +84,7 @@ pub(super) fn scaled_squares<T: Native>(x: &[T]) -> (f64, f64) {
 
 /// Overwrites `x` with `v`, whose first entry is one. Returns `τ` and `β` such that `(I − τ v vᴴ)ᴴ x = (β, 0, …)`.
 #[inline(always)]
-pub(super) fn make_reflector<T: Native>(x: &mut [T]) -> (T, f64) {
+pub(crate) fn make_reflector<T: Native>(x: &mut [T]) -> (T, f64) {
     let (squares, scale) = scaled_squares(x);
     let (alpha, tail) = (std::mem::replace(&mut x[0], T::one()).to_complex64(), &mut x[1..]);
     if alpha.im == 0.0 && tail.iter().all(|&entry| entry == T::default()) {

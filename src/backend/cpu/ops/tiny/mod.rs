@@ -27,10 +27,10 @@ pub(crate) fn one_by_one(
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Member(usize);
+pub(crate) struct Member(pub usize);
 
 impl Member {
     pub fn of<S: Access>(self, batch: Matrix<S>) -> Matrix<S> {
-        batch.members(self.0..self.0 + 1)
+        batch.member(self.0)
     }
 }
