@@ -31,7 +31,9 @@ use num_complex::Complex64;
 pub(crate) use operands::{PanelMethod, Pivoting, RankUpdate, RowSwaps, Sweeps, Symmetry, Triangular};
 pub(crate) use rates::Rates;
 use schur::SchurForms;
-pub(crate) use schur::{Balancing, Chain, Deflation, Equation, PackedVectors, SchurSizes, Tile};
+pub(crate) use schur::{
+    Balancing, Chain, Deflation, Equation, HessenbergPanel, PackedVectors, SchurSizes, Tile,
+};
 use spectral::Spectral;
 pub(crate) use spectral::{BANDWIDTH, BidiagonalSvd, Bisection, Bulges, Diamonds, Merge};
 pub(crate) use status::Status;

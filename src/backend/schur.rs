@@ -21,6 +21,9 @@ pub(crate) trait SchurForms {
     /// Balances one matrix of any order. If it is not finite, it is left as it is.
     fn balance(&self, a: MatMut, balancing: Balancing) -> Result<()>;
 
+    /// Finishes column `j` of a panel of one matrix, whose earlier columns are finished, and writes column `j` of its `v` and `u`.
+    fn reflect_panel_column(&self, panel: &mut HessenbergPanel, j: usize) -> Result<()>;
+
     /// Chases a chain of bulges through a diagonal `window` of one Hessenberg matrix, and writes the `u` of that similarity.
     fn chase_chain(&self, window: MatMut, u: MatMut, chain: Chain) -> Result<()>;
 
@@ -64,6 +67,8 @@ pub(crate) struct SchurSizes {
     pub bulges: usize,
     /// The largest window of a chase or of a reordering. A chain may fill half of it.
     pub window: usize,
+    /// The most rows or columns that follow a window in one product.
+    pub strip: usize,
     /// The side of a tile of a triangular equation, and the rows of a step of back substitution.
     pub tile: usize,
 }
@@ -102,6 +107,19 @@ impl Balancing<'_> {
             .map(|all| all.member(index));
         Balancing { scales: self.scales, record, unit, status }
     }
+}
+
+/// Some columns of a matrix `H` that is being reduced to Hessenberg form, from the subdiagonal of the first down. All four have one shape.
+///
+/// Their reflectors are gathered as `I − U Vᴴ`, which is the usual `I − V T Vᴴ` with `U = V T`. Column `j` is brought up to date from the
+/// right by subtracting `Y` times row `j − 1` of `V̄`, and then from the left. Its own reflector clears it under row `j`.
+pub(crate) struct HessenbergPanel<'a> {
+    /// What a reflector has cleared is left unspecified.
+    pub columns: MatMut<'a>,
+    pub v: MatMut<'a>,
+    pub u: MatMut<'a>,
+    /// `H U`.
+    pub y: MatMut<'a>,
 }
 
 /// Bulges that follow each other down the diagonal, [`SPACING`](Self::SPACING) rows apart.

@@ -289,7 +289,7 @@ impl Factored<Schur> {
 pub(crate) enum Schur {
     /// The diagonal blocks of a balanced matrix's `T`.
     Values,
-    /// The whole form of a balanced matrix.
+    /// The whole form of a balanced matrix, and the matrix itself.
     Balanced,
     /// The whole form of the matrix itself, which is only permuted.
     Unitary,
@@ -309,6 +309,7 @@ impl Factorization for Schur {
         let (vectors, one) = (if self == Self::Values { 0 } else { n }, [n.min(1), 1]);
         smallvec![
             (sizer.dtype, [n, vectors]),
+            (sizer.dtype, [n, if self == Self::Balanced { n } else { 0 }]),
             (f64::DTYPE, [n, Balancing::COLUMNS]),
             (f64::DTYPE, one),
             (usize::DTYPE, one)
@@ -316,11 +317,12 @@ impl Factorization for Schur {
     }
 
     fn factor(self, a: MatMut, storage: &mut [MatMut], _: &[MatRef]) -> Result<()> {
-        let [q, record, unit, status] = each_mut(storage);
+        let [q, mut kept, record, unit, status] = each_mut(storage);
+        kept.assign(Mask::ALL, a.view().col_range(..kept.cols()))?;
         schur::schur(a, q, Balancing { scales: self != Self::Unitary, record, unit, status })
     }
 
     fn factors<'a>(self, arrays: &[MatRef<'a>]) -> SchurForm<'a> {
-        SchurForm { t: arrays[0], q: arrays[1], record: arrays[2], unit: arrays[3] }
+        SchurForm { t: arrays[0], q: arrays[1], a: arrays[2], record: arrays[3], unit: arrays[4] }
     }
 }

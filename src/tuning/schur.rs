@@ -38,6 +38,7 @@ pub fn on_cpu(_dtype: DType, order: usize) -> SchurSizes {
         deflation,
         bulges,
         window: knob("CHASE", 72),
+        strip: knob("STRIP", 240),
         tile: 48,
     }
 }
@@ -54,6 +55,7 @@ pub fn on_gpu(order: usize, members: usize, window: usize, has_time_limit: bool)
         deflation,
         bulges,
         window: window.min(knob("CHASE", 100)),
+        strip: usize::MAX,
         tile: 64,
     }
 }

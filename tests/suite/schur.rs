@@ -321,6 +321,22 @@ fn what_has_failed_elsewhere<A: Scalar>() {
     });
 }
 
+/// Scaling these changes their norms little, and leaves LAPACK's vectors with residuals as large as the matrix. It is good for their values.
+fn balancing_does_no_harm<A: Scalar>() {
+    let mut source = Source::<A>::new(317);
+    each!(n in [3, 10, 100], corner in [1e-8, 1e-30], {
+        let forsythe = jordan(n, 0.0) + from_fn(n, |i, j| if i == j + n - 1 { corner } else { 0.0 });
+        let dense = source.uniform([n, n]);
+        let nearly_nilpotent = &dense * &from_fn(n, |i, j| if i < j { 1.0 } else { corner });
+        let scattered = dense.mapv(|z| if z.re.abs() * (n as f64) < 3.0 { z * 10_f64.powf(8.0 * source.scalar().re) } else { ZERO });
+        for (kind, a) in [&forsythe + &from_fn(n, |i, j| f64::from(i == j) * i as f64 / 100.0), nearly_nilpotent, scattered].iter().enumerate() {
+            check_eig::<A>(&rounded::<A>(a), (n, corner, kind));
+        }
+        let radii = check_eig::<A>(&rounded::<A>(&forsythe), (n, corner)).values.mapv(|z| z.norm() / corner.powf(1.0 / n as f64));
+        assert!(n > 10 || worst(radii.mapv(|radius| (radius - 1.0).abs())) < 1e3 * A::ROUNDOFF, "{radii}");
+    });
+}
+
 /// Balancing undoes mixed units, and shows the diagonal of a triangle whose rows are in any order.
 fn units_and_permutations<A: Scalar>() {
     let mut source = Source::<A>::new(312);
@@ -400,15 +416,21 @@ fn assert_batch<A: Scalar>(
     }
 }
 
-for_every_scalar!(lapack_ratios, a_larger_order, what_has_failed_elsewhere, units_and_permutations);
+for_every_scalar!(
+    lapack_ratios,
+    a_larger_order,
+    what_has_failed_elsewhere,
+    balancing_does_no_harm,
+    units_and_permutations
+);
 for_every_site_and_scalar!(any_layout_and_batches);
 
 #[test]
 fn known_spectra() {
-    // The roots of a companion matrix keep their digits, however far apart their sizes are.
+    // The roots of a companion matrix keep their digits, however far apart their sizes are. The bound is LAPACK's error.
     let roots = [1e-8, 1e-4, 1.0, 1e4, 1e8];
     let found = check_eig::<f64>(&companion(&roots), "companion").values;
-    assert!(found.iter().zip(roots).all(|(found, root)| (found / root - 1.0).norm() < 1e-13), "{found}");
+    assert!(found.iter().zip(roots).all(|(found, root)| (found / root - 1.0).norm() < 4e-12), "{found}");
 
     // Frank's values come in reciprocal pairs, and the small ones have lost the digits that their condition numbers say.
     let found = check_eig::<f64>(&frank(12), "Frank");

@@ -116,19 +116,22 @@ impl Reduced {
 
     /// How far rounding may have moved each of the `values`, if it is well conditioned.
     ///
-    /// A Frobenius norm can be `√n` times the 2-norm. Only a large eigenvalue, which many rotations have rounded at its own scale, errs by
-    /// that much.
+    /// The Frobenius norm can be `√n` times the 2-norm, which the largest entry of `T` is nearer to. An eigenvalue has also been rounded at its own
+    /// scale, by each of the rotations that have passed it.
     pub fn uncertainties(&self, values: MatRef) -> Result<Workspace> {
         let (peaks, order) = (peaks(self.t.view(), false)?, self.t.rows() as f64);
         let args = [
             Of(values),
             Of(self.norms.view()),
             Of(peaks.view()),
-            Scalar(order.sqrt()),
+            Scalar(2.0 + order.sqrt()),
             Scalar(4.0 * self.t.dtype().epsilon()),
         ];
         mapped(args, |[value, norm, peak, root, roundoffs]| {
-            (norm.re.min(peak.re + root.re * value.max_part()) * roundoffs.re).into()
+            norm.re
+                .gt(0.0)
+                .select((norm.re.min(peak.re) + root.re * value.max_part()) * roundoffs.re, 0.0)
+                .into()
         })
     }
 

@@ -4,6 +4,7 @@
 //! iterated in `multishift.rs`. [`SchurForms`](crate::backend::SchurForms) says what the form looks like.
 
 mod hessenberg;
+mod inverse_iteration;
 mod multishift;
 mod reorder;
 mod triangular;
@@ -17,6 +18,7 @@ use super::blas::gemm;
 use super::cost::{Cost, Sizer};
 use super::entrywise::Arg::{Of, Row};
 use super::entrywise::{map, one_if};
+use super::pieces;
 use crate::Result;
 use crate::backend::{Access, Balancing, Mask, MatMut, MatRef, Matrix, ONE, SchurSizes, Status, ZERO};
 use crate::tuning::schur::COLUMN_SECONDS;
@@ -24,6 +26,8 @@ use crate::tuning::schur::COLUMN_SECONDS;
 /// `A = D Q T Qᴴ D⁻¹ · unit`, where `D` is the diagonal of a [`Balancing`].
 #[derive(Clone, Copy)]
 pub(crate) struct SchurForm<'a> {
+    /// `A` itself, if it has been kept for the eigenvectors.
+    pub a: MatRef<'a>,
     pub t: MatRef<'a>,
     pub q: MatRef<'a>,
     pub record: MatRef<'a>,
@@ -57,7 +61,7 @@ fn of_large(mut a: MatMut, mut q: MatMut, mut balancing: Balancing) -> Result<()
     let Balancing { record, mut status, .. } = balancing;
     if status.to_vec::<usize>()? == [Status::SOLVED] {
         // Every transformation from the right acts on Q and on H alike, so with Q on top of H it is one product.
-        let mut stack = a.column_major_workspace(q.cols() + a.rows(), a.cols())?;
+        let mut stack = a.aligned_workspace(a.dtype(), (q.cols() + a.rows(), a.cols()), 16)?;
         let (z, mut h) = stack.view_mut().split_rows(q.cols());
         map(z, [Row, Of(record.view().column(Balancing::ORIGIN).t())], |[i, origin]| {
             one_if(i.re.eq(origin.re))
@@ -89,9 +93,14 @@ fn multiply_in_place(c: MatMut, u: MatRef) -> Result<()> {
     if c.is_empty() {
         return Ok(());
     }
-    c.backend().in_strips(None, c.t(), u.rows(), &|_, strip| {
-        let copy = strip.zero_filled(Mask::ALL, &strip)?;
-        gemm(strip, ONE, u.t(), copy.view(), ZERO)
+    let width = sizes(&u).strip;
+    c.backend().in_strips(None, c.t(), u.rows(), &|_, mut lines| {
+        let mut copy = lines.workspace(lines.rows(), lines.cols().min(width))?;
+        pieces(0..lines.cols(), width).try_for_each(|strip| {
+            let mut copy = copy.view_mut().col_range(..strip.len());
+            copy.assign(Mask::ALL, lines.view().col_range(strip.clone()))?;
+            gemm(lines.view_mut().col_range(strip), ONE, u.t(), copy.view(), ZERO)
+        })
     })
 }
 

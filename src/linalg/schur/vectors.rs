@@ -1,5 +1,6 @@
 //! Sorted eigenvalues, their right and left eigenvectors, and their condition numbers.
 
+use super::inverse_iteration::mend;
 use super::{SchurForm, sizes};
 use crate::Result;
 use crate::backend::{Balancing, Mask, MatMut, MatRef, ONE, PackedVectors, Workspace, ZERO};
@@ -17,29 +18,36 @@ impl SchurForm<'_> {
         self.t.backend().read_eigenvalues(values, Some(places.view_mut()), self.t, self.unit).map(|()| places)
     }
 
-    fn places(self) -> Result<Workspace> {
-        self.sorted_values(self.t.workspace_of(self.t.dtype().complex(), self.t.rows(), 1)?.view_mut())
+    /// The sorted eigenvalues, and their places.
+    fn spectrum(self) -> Result<[Workspace; 2]> {
+        let mut values = self.t.workspace_of(self.t.dtype().complex(), self.t.rows(), 1)?;
+        self.sorted_values(values.view_mut()).map(|places| [values, places])
     }
 
     /// Writes the `v` of `A v = λ v`.
     pub fn right_vectors(self, vectors: MatMut) -> Result<()> {
-        let (entries, places) = (back_transformed(self.t, self.q)?, self.places()?);
-        let exponents = self.record.column(Balancing::EXPONENT);
-        let packed = PackedVectors { entries: entries.view(), t: self.t, places: places.view(), exponents };
-        self.t.backend().finish_eigenvectors(vectors, packed)
+        let (Self { a, t, q, record, unit }, [values, places]) = (self, self.spectrum()?);
+        let exponents = record.column(Balancing::EXPONENT);
+        Eigenproblem { a, t, q, exponents, unit, values: values.view(), places: places.view() }
+            .write_vectors(vectors)
     }
 
     /// Writes the `u` of `uᴴ A = λ uᴴ`. They are the right vectors of `Aᴴ`.
     pub fn left_vectors(self, vectors: MatMut) -> Result<()> {
-        let ([t, q], places) = (adjoint_form(self.t, self.q)?, self.places()?);
-        let entries = back_transformed(t.view(), q.view())?;
-        let exponents =
-            mapped([Of(self.record.column(Balancing::EXPONENT))], |[exponent]| (-exponent.re).into())?;
-        let (places, exponents) = (places.view().upside_down(), exponents.view());
-        self.t.backend().finish_eigenvectors(
-            vectors,
-            PackedVectors { entries: entries.view(), t: t.view(), places, exponents },
-        )
+        let (Self { a, record, unit, .. }, [values, places]) = (self, self.spectrum()?);
+        let [t, q] = adjoint_form(self.t, self.q)?;
+        let exponents = mapped([Of(record.column(Balancing::EXPONENT))], |[exponent]| (-exponent.re).into())?;
+        let (values, places) = (values.view().conj(), places.view().upside_down());
+        Eigenproblem {
+            a: a.adjoint(),
+            t: t.view(),
+            q: q.view(),
+            exponents: exponents.view(),
+            unit,
+            values,
+            places,
+        }
+        .write_vectors(vectors)
     }
 
     /// Writes `1 / |uᴴ v|` for each value, to a real column.
@@ -56,14 +64,41 @@ impl SchurForm<'_> {
     }
 }
 
+/// `A = D Q T Qᴴ D⁻¹ · unit`, with its sorted eigenvalues.
+#[derive(Clone, Copy)]
+pub(super) struct Eigenproblem<'a> {
+    pub a: MatRef<'a>,
+    pub t: MatRef<'a>,
+    pub q: MatRef<'a>,
+    /// The binary exponents of `D`.
+    pub exponents: MatRef<'a>,
+    pub unit: MatRef<'a>,
+    pub values: MatRef<'a>,
+    /// The place among the values of each diagonal entry's.
+    pub places: MatRef<'a>,
+}
+
+impl Eigenproblem<'_> {
+    fn write_vectors(self, mut vectors: MatMut) -> Result<()> {
+        let Self { t, q, exponents, places, .. } = self;
+        let entries = times_triangle(q, triangular_vectors(t)?)?;
+        t.backend().finish_eigenvectors(
+            vectors.view_mut(),
+            PackedVectors { entries: entries.view(), t, places, exponents },
+        )?;
+        drop(entries);
+        mend(vectors, self)
+    }
+}
+
 /// The `T` and `Q` of `Aᴴ`, given those of `A`. Reversing the order of the indices makes `Tᴴ` upper triangular again.
 pub(in crate::linalg) fn adjoint_form(t: MatRef, q: MatRef) -> Result<[Workspace; 2]> {
     let copy = |a: MatRef| mapped([Of(a)], |[entry]| entry);
     Ok([copy(t.upside_down().adjoint().upside_down())?, copy(q.t().upside_down().t())?])
 }
 
-/// `Q X`, where `X` holds the eigenvectors of `t`.
-fn back_transformed(t: MatRef, q: MatRef) -> Result<Workspace> {
+/// The eigenvectors of a Schur form, as [`substitute`](crate::backend::SchurForms::substitute) leaves them.
+pub(super) fn triangular_vectors(t: MatRef) -> Result<Workspace> {
     let (n, side) = (t.rows(), sizes(&t).tile);
     let mut x = t.column_major_workspace(n, n)?;
     scale(x.view_mut(), Mask::ALL, ZERO)?;
@@ -79,7 +114,12 @@ fn back_transformed(t: MatRef, q: MatRef) -> Result<Workspace> {
         }
         t.backend().substitute(x.view_mut(), t, sums.view(), rows)?;
     }
-    if n <= UPDATE_WIDTH {
+    Ok(x)
+}
+
+/// `q x`, for an upper triangular `x`.
+fn times_triangle(q: MatRef, x: Workspace) -> Result<Workspace> {
+    if x.rows() <= UPDATE_WIDTH {
         return product(q, x.view());
     }
     let mut entries = q.to_column_major()?;

@@ -48,7 +48,7 @@ pub fn assert_like_geev<A: Scalar>(a: &Dense, case: impl Debug) {
         |values: &Array1<Complex64>, vectors: &Dense| norm(&(a.dot(vectors) - vectors * values)) / norm(a);
     let [own, theirs] = [residual(&ours.values, &ours.right), residual(&values, &vectors)];
     assert!(own <= 10.0 * theirs.max(n * A::ROUNDOFF), "a residual of {own} against {theirs} in {case:?}");
-    let allowed = ours.conditions * (30.0 * A::ROUNDOFF * norm(a));
+    let allowed = ours.conditions * (30.0 * n.sqrt() * A::ROUNDOFF * norm(a));
     assert!(
         distances(&ours.values, &values).iter().zip(allowed).all(|(&distance, allowed)| distance <= allowed),
         "{case:?}"

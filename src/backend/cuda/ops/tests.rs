@@ -110,6 +110,7 @@ impl Catalogue {
         self.add(eigen::one_stage::kernel(dtype));
         self.add(schur::small_schur(dtype));
         self.add(schur::balance(dtype));
+        self.add(schur::reflect_panel_column(dtype));
         self.add(schur::chase_chain(dtype));
         self.add(schur::reorder_blocks(dtype));
         self.add(schur::read_eigenvalues(dtype));

@@ -5,6 +5,7 @@ mod blocks;
 mod deflation;
 mod dense;
 mod iteration;
+mod panel;
 mod similarity;
 mod tiles;
 mod vectors;
@@ -16,7 +17,8 @@ use crate::Result;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::typed::for_number;
 use crate::backend::{
-    Balancing, Chain, Deflation, Equation, MatMut, MatRef, PackedVectors, SchurForms, SchurSizes, Tile,
+    Balancing, Chain, Deflation, Equation, HessenbergPanel, MatMut, MatRef, PackedVectors, SchurForms,
+    SchurSizes, Tile,
 };
 use crate::tuning::schur as tuning;
 use crate::types::element::DType;
@@ -37,6 +39,10 @@ impl SchurForms for Cpu {
     fn balance(&self, a: MatMut, mut balancing: Balancing) -> Result<()> {
         for_number!(a.dtype(), balance::balance(a, &mut balancing));
         Ok(())
+    }
+
+    fn reflect_panel_column(&self, panel: &mut HessenbergPanel, j: usize) -> Result<()> {
+        panel::reflect_column(panel, j)
     }
 
     fn chase_chain(&self, window: MatMut, u: MatMut, chain: Chain) -> Result<()> {

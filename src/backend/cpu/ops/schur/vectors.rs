@@ -131,7 +131,6 @@ pub(super) fn finish<T: Native>(
     let (entries, t, places) = (entries.stored::<T>(), t.stored::<T>(), places.stored::<usize>());
     let exponents = Vec::from_iter(exponents.stored::<f64>().col(0).iter().map(|&exponent| exponent as i32));
     let (mut write, mut vector) = (complex_writer::<T>(vectors), Vec::with_capacity(t.nrows()));
-    let is_scaled = exponents.iter().any(|&exponent| exponent != 0);
     for j in (0..t.nrows()).filter(|&j| !is_cut(t, j)) {
         let is_pair = is_cut(t, j + 1);
         vector.clear();
@@ -140,14 +139,15 @@ pub(super) fn finish<T: Native>(
             zip(&mut vector, entries.col(j + 1).iter())
                 .for_each(|(entry, im)| entry.im = im.to_complex64().re);
         }
-        if is_scaled {
-            let sized = zip(&vector, &exponents).filter(|(entry, _)| max_part(**entry) > 0.0);
-            let highest =
-                sized.map(|(&entry, exponent)| libm::ilogb(max_part(entry)) + exponent).max().unwrap_or(0);
-            for (entry, exponent) in zip(&mut vector, &exponents) {
-                let half = (exponent - highest) / 2;
-                *entry = *entry * power_of_two(half) * power_of_two(exponent - highest - half);
-            }
+        // The exponents may be far outside the range, so the largest entry is brought to about one in the same step.
+        let sized = zip(&vector, &exponents).filter(|(entry, _)| max_part(**entry) > 0.0);
+        let highest = sized
+            .map(|(&entry, exponent)| (max_part(entry).to_bits() >> 52) as i32 - 1023 + exponent)
+            .max()
+            .unwrap_or(0);
+        for (entry, exponent) in zip(&mut vector, &exponents) {
+            let half = (exponent - highest) / 2;
+            *entry = *entry * power_of_two(half) * power_of_two(exponent - highest - half);
         }
         let (mut leader, mut largest, mut squares) = (0, 0.0, 0.0);
         for (i, own) in vector.iter().map(Complex64::norm_sqr).enumerate() {

@@ -186,7 +186,7 @@ struct Reconstruct {
     Tables tables;
 };
 
-// The products pass through shared memory, so that c may be row-major, and so that its old entries are all read at once.
+// The products pass through shared memory, so that c may be row- or column-major.
 template <class T>
 __global__ __launch_bounds__(THREADS) void reconstruct(const __grid_constant__ Reconstruct<T> job) {
     __shared__ T products[JOINED_COLUMNS][THREADS + 4];
@@ -197,18 +197,15 @@ __global__ __launch_bounds__(THREADS) void reconstruct(const __grid_constant__ R
     const int lowest = nearby(job.lowest), highest = nearby(job.highest);
     auto is_written = [&](int i, int j) { return i < rows && j < cols && lowest <= j - i && j - i <= highest; };
 
-    const bool across = job.c.runs_along_rows(), reads = !job.beta.is(0), is_direct = !across && !reads;
     const Summary x = threadIdx.x < rows ? job.sums.left[job.sums.row()] : Summary{};
 #pragma unroll 1
     for (int j = 0; j < cols; ++j) {
         if (!is_written(threadIdx.x, j)) continue;
-        const T product = reconstructed<T>(job.tables, job.sums.at(left + j), job.sums.planes.batch_stride, x, job.sums.right[left + j]);
-        if (is_direct) job.c.set(top + threadIdx.x, left + j, job.alpha.times(product));
-        else products[j][threadIdx.x] = product;
+        products[j][threadIdx.x] = reconstructed<T>(job.tables, job.sums.at(left + j), job.sums.planes.batch_stride, x, job.sums.right[left + j]);
     }
-    if (is_direct) return;
     __syncthreads();
 
+    const bool across = job.c.runs_along_rows(), reads = !job.beta.is(0);
     auto for_each_entry = [&](auto visit) {
 #pragma unroll
         for (int k = 0; k < JOINED_COLUMNS; ++k) {

@@ -1,4 +1,4 @@
-// The serial parts of a large Schur form, each by one block: balancing, and the chase of a chain of bulges through a window.
+// The serial parts of a large Schur form, each by one block: balancing, a column of a Hessenberg panel, and the chase of a chain of bulges.
 #include "schur/balance.cuh"
 #include "schur/bulge.cuh"
 
@@ -33,6 +33,61 @@ __global__ __launch_bounds__(BLOCK) void balance(const Balance<T> job) {
     }
     group.sync();
     if (group.lane == 0) state[0] = is_over, state[1] = balancer.top, state[2] = balancer.end, state[3] = balancer.exponent;
+}
+
+// See `HessenbergPanel` in schur.rs. It has at most a column for each warp.
+template <class T>
+struct PanelColumn {
+    Matrix<T> columns, v, u, y;
+    i64 j;
+};
+
+template <class T>
+__global__ __launch_bounds__(BLOCK) void reflect_panel_column(const PanelColumn<T> job) {
+    constexpr int WARPS = BLOCK / WARP;
+    __shared__ T weights[WARPS], shares[WARPS];
+    const Group block(BLOCK);
+    const Columns<T> v(job.v, 0), u(job.u, 0), y(job.y, 0);
+    const int j = job.j, len = v.rows, warp = threadIdx.x / WARP;
+    T* const column = job.columns.start + j * job.columns.col_stride;
+
+    // Entry i of x − a · weights.
+    auto less_product = [&](const T* x, Columns<T> a, int i) {
+        T sum{};
+#pragma unroll 8
+        for (int k = 0; k < j; ++k) sum = plus_product(sum, a(i, k), weights[k]);
+        return x[i] - sum;
+    };
+    // weights ← aᴴ x. While the columns are few, several warps share each.
+    auto project = [&](Columns<T> a, const T* x) {
+        const int each = WARPS / greater(j, 1), k = warp / each;
+        __syncthreads();
+        T sum{};
+#pragma unroll 8
+        for (int i = threadIdx.x % (each * WARP); i < len && k < j; i += each * WARP) sum = plus_product(sum, conj(a(i, k)), x[i]);
+        sum = warp_sum(sum);
+        if (threadIdx.x % WARP == 0) shares[warp] = sum;
+        block.share(0, j, [&](int k) {
+            weights[k] = T{};
+            for (int part = 0; part < each; ++part) weights[k] = weights[k] + shares[k * each + part];
+        });
+    };
+
+    block.share(0, j, [&](int k) { weights[k] = conj(v(j - 1, k)); });
+    block.each(0, len, [&](int i) { column[i] = less_product(column, y, i); });
+    project(u, column);
+    block.each(0, len, [&](int i) { column[i] = less_product(column, v, i); });
+    __syncthreads();
+    const auto reflection = ScaledReflection<T>::of(column[j], [&](Real<T> scale) {
+        Real<T> squares = 0;
+        block.each(j + 1, len, [&](int i) { squares += squared(column[i] * scale); });
+        return block.sum(squares);
+    });
+    block.each(0, len, [&](int i) { v(i, j) = i > j ? reflection.entry(column[i]) : number<T>(i == j); });
+    if (threadIdx.x == 0) column[j] = number<T>(reflection.beta);
+    // The new column of U is τ (v − U Vᴴ v).
+    project(v, &v(0, j));
+    block.each(0, len, [&](int i) { u(i, j) = reflection.tau * less_product(&v(0, j), u, i); });
 }
 
 // See `Chain` in schur.rs.

@@ -10,13 +10,13 @@ use crate::backend::cuda::jit::kernel::Argument::Type;
 use crate::backend::cuda::jit::kernel::{Kernel, mirror};
 use crate::backend::cuda::jit::launch::{Grid, THREADS, WARP};
 use crate::backend::{
-    Access, Balancing, Chain, Coefficient, Equation, MatMut, MatRef, Matrix, PackedVectors, SchurForms,
-    SchurSizes, Tile, ZERO,
+    Access, Balancing, Chain, Coefficient, Equation, HessenbergPanel, MatMut, MatRef, Matrix, PackedVectors,
+    SchurForms, SchurSizes, Tile, ZERO,
 };
 use crate::tuning::schur as tuning;
 use crate::types::element::{DType, HasDType};
 
-/// The threads that balance a large matrix.
+/// The threads that balance a large matrix, or reflect a column of it.
 const BLOCK: usize = 1024;
 const MOST_BULGES: usize = 20;
 const MOST_TILES: usize = 64;
@@ -49,6 +49,15 @@ mirror! {
         balancing: DeviceBalancing,
         first_sweep: usize,
         end_sweep: usize,
+    }
+
+    /// `PanelColumn` in large.cu.
+    pub(crate) struct PanelColumn {
+        columns: DeviceMatrix,
+        v: DeviceMatrix,
+        u: DeviceMatrix,
+        y: DeviceMatrix,
+        j: usize,
     }
 
     /// `Chase` in large.cu.
@@ -122,6 +131,7 @@ macro_rules! kernels {
 kernels! {
     small_schur(SmallSchur) in "small_schur.cu";
     balance(Balance) in "large.cu";
+    reflect_panel_column(PanelColumn) in "large.cu";
     chase_chain(Chase) in "large.cu";
     reorder_blocks(Reordering) in "reorder.cu";
     read_eigenvalues(ReadValues) in "vectors.cu";
@@ -234,6 +244,21 @@ impl SchurForms for Gpu {
             // SAFETY: the shapes have been checked, and the record has the four rows that hold the state between launches.
             unsafe { self.launch(balance(a.dtype()), Grid { threads: BLOCK, ..Grid::new(1) }, &job) }
         })
+    }
+
+    fn reflect_panel_column(&self, panel: &mut HessenbergPanel, j: usize) -> Result<()> {
+        let model = panel.v.view();
+        assert!(j < model.cols() && model.cols() <= model.rows().min(BLOCK / WARP));
+        let [columns, v, u, y] = [&panel.columns, &panel.v, &panel.u, &panel.y]
+            .map(|part| columns(part, model.dtype(), model.shape(), &model));
+        // SAFETY: the four parts have one shape, with column `j` and row `j`, and the block has a warp for each column.
+        unsafe {
+            self.launch(
+                reflect_panel_column(model.dtype()),
+                Grid { threads: BLOCK, ..Grid::new(1) },
+                &PanelColumn { columns, v, u, y, j },
+            )
+        }
     }
 
     fn chase_chain(
