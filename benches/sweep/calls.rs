@@ -54,6 +54,8 @@ pub fn families() -> Vec<Family> {
             let (x, y) = (DeviceArray::<A, Ix1>::random_normal(n, 4, device)?, DeviceArray::random_normal(3 * n, 5, device)?);
             let (mut h, slow) = (a.try_clone()?, (a.lazy() / number::<A>((n as f64).sqrt())).eval()?);
             h.gemm(ConjTrans, NoTrans, number(1.0), &tall, &tall, number(0.0))?;
+            let mut shifted = slow.try_clone()?;
+            shifted.add_diag_scalar(number(3.0))?;
             let (lu, cholesky) = (a.lu_factor()?, h.cholesky_factor()?);
         }
         matmul: a.matmul(&b),
@@ -84,6 +86,16 @@ pub fn families() -> Vec<Family> {
         pseudo_inverse: a.svd_factor()?.pseudo_inverse(None),
         polar: a.polar_factor()?.into_parts(),
         matrix_exp: slow.matrix_exp(),
+        general_eigenvalues: a.eigenvalues(),
+        eig: a.eig_factor()?.into_parts(),
+        schur: a.schur_factor()?.into_parts(),
+        ordered_schur: a.schur_factor()?.reorder(|z| z.re < 0.0),
+        sylvester: shifted.solve_sylvester(&slow, &b),
+        lyapunov: shifted.solve_lyapunov(&h),
+        discrete_lyapunov: shifted.solve_discrete_lyapunov(&h),
+        matrix_sqrt: shifted.matrix_sqrt(),
+        matrix_ln: shifted.matrix_ln(),
+        matrix_power: slow.matrix_powi(11),
         conjugate_gradients: conjugate_gradients(&a, &x),
         one_norm: a.matrix_norm(MatrixNorm::One),
         frobenius_norm: a.matrix_norm(MatrixNorm::Frobenius),
@@ -109,6 +121,7 @@ pub fn families() -> Vec<Family> {
         eigh: a.eigh_factor()?.into_parts(),
         svd: a.svd_factor()?.into_parts(),
         matrix_exp: slow.matrix_exp(),
+        eig: a.eig_factor()?.into_parts(),
     });
     let arrays = families!("array", ARRAYS, ["f32" f32, "f64" f64, "c128" Complex64], {
         |shape, column_major, device| {

@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -51,6 +52,16 @@ CALLS: dict[str, tuple[str, ...]] = {
     "pseudo_inverse": ("la.pinv(a)",) * 2,
     "polar": ("sl.polar(a)",),
     "matrix_exp": ("sl.expm(slow)", "la.matrix_exp(slow)"),
+    "general_eigenvalues": ("la.eigvals(a)",) * 2,
+    "eig": ("la.eig(a)",) * 2,
+    "schur": ("sl.schur(a, check_finite=False)",),
+    "ordered_schur": ("sl.schur(a, sort='lhp', check_finite=False)",),
+    "sylvester": ("sl.solve_sylvester(shifted, slow, b)",),
+    "lyapunov": ("sl.solve_continuous_lyapunov(shifted, h)",),
+    "discrete_lyapunov": ("sl.solve_discrete_lyapunov(shifted, h)",),
+    "matrix_sqrt": ("sl.sqrtm(shifted)",),
+    "matrix_ln": ("sl.logm(shifted)",),
+    "matrix_power": ("la.matrix_power(slow, 11)",) * 2,
     "conjugate_gradients": ("conjugate_gradients(a, x)",) * 2,
     "one_norm": ("la.norm(a, 1)", "la.norm(a, 1).item()"),
     "frobenius_norm": ("la.norm(a)", "la.norm(a).item()"),
@@ -152,6 +163,7 @@ def operand(name: str, element: str, shape: tuple[int, ...], column_major: bool)
         "rows": lambda: placed(np.arange(shape[0]) * 7919 % shape[0]),
         "tall": lambda: draw(3 * n, n) if len(shape) == 2 else other("a"),
         "slow": lambda: other("a") / math.sqrt(n),
+        "shifted": lambda: other("slow") + placed(3 * np.eye(n, dtype=dtype)),
         "h": definite,
         "lu": lambda: (la if WITH_TORCH else sl).lu_factor(other("a")),
         "l": lambda: la.cholesky(other("h")) if WITH_TORCH else np.asfortranarray(la.cholesky(other("h"))),
@@ -159,7 +171,7 @@ def operand(name: str, element: str, shape: tuple[int, ...], column_major: bool)
 
 
 def work(form: str, element: str, shape: tuple[int, ...], column_major: bool) -> Callable[[], object]:
-    names = set(compile(form, "<call>", "eval").co_names) & {"a", "b", "u", "x", "y", "column", "rows", "tall", "slow", "h", "lu", "l"}
+    names = set(compile(form, "<call>", "eval").co_names) & {"a", "b", "u", "x", "y", "column", "rows", "tall", "slow", "shifted", "h", "lu", "l"}
     return eval(f"lambda: {form}", globals() | {name: operand(name, element, shape, column_major) for name in names})
 
 
@@ -174,6 +186,7 @@ def seconds(work: Callable[[], object]) -> float:
 xp = torch if WITH_TORCH else np
 la, generator = xp.linalg, np.random.default_rng(0)
 np.seterr(all="ignore")
+warnings.simplefilter("ignore")
 for line in sys.stdin:
     _, call, element, size = line.split()
     shape, forms = tuple(map(int, size.split("x"))), CALLS[call][WITH_TORCH:]

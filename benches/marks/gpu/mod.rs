@@ -3,6 +3,7 @@
 mod diagonals;
 mod eigh;
 mod expressions;
+mod general;
 mod integers;
 mod kernels;
 mod mixed;
@@ -34,6 +35,7 @@ pub fn run(table: &Table) -> Result<()> {
             solvers::run(table, &gpu)?;
             eigh::run(table, &gpu)?;
             svd::run(table, &gpu)?;
+            general::run(table, &gpu)?;
             slabs::run(table, &gpu)?;
             mixed::run(table, &gpu)
         }

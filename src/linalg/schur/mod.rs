@@ -93,6 +93,8 @@ fn multiply_in_place(c: MatMut, u: MatRef) -> Result<()> {
     if c.is_empty() {
         return Ok(());
     }
+    // Conjugating all three leaves a conjugated `c` as it is stored.
+    let (c, u) = if c.is_conjugated() { (c.conj(), u.conj()) } else { (c, u) };
     let width = sizes(&u).strip;
     c.backend().in_strips(None, c.t(), u.rows(), &|_, mut lines| {
         let mut copy = lines.workspace(lines.rows(), lines.cols().min(width))?;

@@ -4,7 +4,7 @@
 //! are then the shifts of a *sweep*: chains of small bulges go down the diagonal, a window at a time. Either kind of window is transformed
 //! on its own, and the rest of the matrix follows in products.
 //!
-//! Early deflation is serial, so the host does it for every device. Its windows are bounded, and so it is O(n) work in all.
+//! Early deflation is serial, so the host does it for every device. Its windows have about `√n` rows, so it is O(n²) work in all.
 
 use std::ops::Range;
 
@@ -85,9 +85,15 @@ impl Iteration<'_> {
         self.stack.view().row_range(self.above()..)
     }
 
-    fn window(&mut self, rows: &Range<usize>) -> MatMut<'_> {
+    /// The diagonal window of these `rows`, and the two borders that its similarity multiplies: what is above it, and the adjoint of what is
+    /// to its right.
+    fn around(&mut self, rows: Range<usize>) -> (MatMut<'_>, [MatMut<'_>; 2]) {
         let above = self.above();
-        self.stack.view_mut().row_range(above..).block(rows.clone(), rows.clone())
+        let span = if above > 0 { 0..self.stack.cols() } else { self.block.clone() };
+        let (upper, lower) =
+            self.stack.view_mut().col_range(rows.start..span.end).split_rows(above + rows.start);
+        let (window, right) = lower.row_range(..rows.len()).split_cols(rows.len());
+        (window, [upper.block(span.start.., ..rows.len()), right.adjoint()])
     }
 
     /// See [`deflate_early`].
@@ -96,14 +102,17 @@ impl Iteration<'_> {
         // The window and its similarity stand side by side, so that they return in one transfer.
         let mut on_host = Workspace::new(&CPU, self.stack.dtype(), 1, (len, 2 * len))?;
         let (mut window, u) = on_host.view_mut().split_cols(len);
-        backend.download(window.view_mut().into_strided(), self.window(&rows).view().into_strided())?;
+        backend.download(
+            window.view_mut().into_strided(),
+            self.h().block(rows.clone(), rows.clone()).into_strided(),
+        )?;
         let deflation = deflate_early(window, u, is_bordered, self.floor);
         if deflation.as_ref().is_some_and(|deflation| deflation.converged > 0) {
             let mut results = self.stack.column_major_workspace(len, 2 * len)?;
             backend.upload(results.view_mut().into_strided(), on_host.view().into_strided())?;
-            let (window, u) = results.view().split_cols(len);
-            self.window(&rows).assign(Mask::ALL, window)?;
-            self.follow(rows, u)?;
+            let ((mut window, borders), (new, u)) = (self.around(rows), results.view().split_cols(len));
+            window.assign(Mask::ALL, new)?;
+            borders.into_iter().try_for_each(|border| multiply_in_place(border, u))?;
         }
         Ok(deflation)
     }
@@ -125,20 +134,12 @@ impl Iteration<'_> {
                     Chain { shifts, first_row: lead - start, steps, floor: self.floor },
                 );
                 let mut u = u.view_mut().block(..rows.len(), ..rows.len());
-                u.backend().chase_chain(self.window(&rows), u.view_mut(), chain)?;
-                self.follow(rows, u.view())?;
+                let (window, borders) = self.around(rows);
+                u.backend().chase_chain(window, u.view_mut(), chain)?;
+                borders.into_iter().try_for_each(|border| multiply_in_place(border, u.view()))?;
                 lead += steps;
             }
         }
         Ok(())
-    }
-
-    /// Applies the similarity `u` of a window to what lies above it and to its right.
-    fn follow(&mut self, window: Range<usize>, u: MatRef) -> Result<()> {
-        let above = self.above();
-        let span = if above > 0 { 0..self.stack.cols() } else { self.block.clone() };
-        let (upper, lower) = self.stack.view_mut().split_rows(above + window.start);
-        multiply_in_place(lower.block(..window.len(), window.end..span.end).t(), u.conj())?;
-        multiply_in_place(upper.block(span.start.., window), u)
     }
 }

@@ -57,7 +57,7 @@ fn in_windows([mut t, mut q, mut chosen, mut status]: [MatMut; 4]) -> Result<()>
                 chosen.view_mut().row_range(start..end),
                 status.view_mut(),
             )?;
-            multiply_in_place(right.t(), u.view().conj())?;
+            multiply_in_place(right.adjoint(), u.view())?;
             multiply_in_place(above.col_range(..end - start), u.view())?;
             multiply_in_place(q.view_mut().col_range(start..end), u.view())?;
             lines[start..end].sort_by_key(|line| !line.is_chosen);

@@ -1,5 +1,7 @@
 //! The two jobs that move blocks along the diagonal of a Schur form: reordering, and early deflation (Braman, Byers and Mathias, 2002).
 
+use std::ops::Range;
+
 use num_complex::Complex64;
 
 use super::dense::{Dense, frequency, size};
@@ -7,7 +9,6 @@ use super::iteration::{iterate, reduce_to_hessenberg};
 use super::similarity::Similarity;
 use crate::backend::cpu::typed::Native;
 use crate::backend::{Deflation, MatMut, Status};
-use crate::tuning::schur::deflation_patience;
 
 /// Moves the block of `len` rows at `from` up to row `to`, or until a swap would be unstable. Returns the row that it has reached.
 fn raise<T: Native>(t: &mut Dense<T>, q: &mut Dense<T>, mut from: usize, len: usize, to: usize) -> usize {
@@ -56,39 +57,19 @@ pub(super) fn deflate_early<T: Native>(
         return None;
     }
 
-    let (mut tested, mut end, mut failures) = (first, if is_bordered { n } else { 0 }, 0);
-    while tested < end && failures < deflation_patience(n) {
+    let (mut tested, mut end) = (first, if is_bordered { n } else { 0 });
+    while tested < end {
         let len = t.block_until(end);
         let top = end - len;
         let own = Some(size(eigenvalue(&t, top))).filter(|&own| own > 0.0).unwrap_or(size(joint));
         if (top..end).all(|j| size(joint) * size(q[(1, j)]) <= floor.max(T::DTYPE.epsilon() * own)) {
-            (end, failures) = (top, 0);
+            end = top;
         } else {
-            (tested, failures) = (raise(&mut t, &mut q, top, len, tested) + len, failures + len);
+            tested = raise(&mut t, &mut q, top, len, tested) + len;
         }
     }
 
-    let (mut shifts, mut single, mut row) = (Vec::new(), None, first);
-    let mut values = Vec::new();
-    while row < end {
-        values.push((eigenvalue(&t, row), t.block_from(row)));
-        row += t.block_from(row);
-    }
-    // Those that were tested first stood last, where the iteration converges first. The untested ones follow, from the bottom up.
-    let untested = values
-        .iter()
-        .scan(first, |row, &(_, len)| Some(std::mem::replace(row, *row + len)))
-        .take_while(|&row| row < tested)
-        .count();
-    values[untested..].reverse();
-    for (value, len) in values {
-        match (len, single) {
-            (2, _) => shifts.push([value, value.conj()]),
-            (_, None) => single = Some(value),
-            _ => shifts.extend(single.take().map(|other| [other, value])),
-        }
-    }
-
+    let shifts = paired_shifts(&t, first..end);
     if end < n {
         (first..end).for_each(|j| t[(j, 0)] = joint * q[(1, j)].conj_if(true));
         reduce_to_hessenberg(&mut t, &mut q, end);
@@ -96,6 +77,19 @@ pub(super) fn deflate_early<T: Native>(
         q.store(u);
     }
     Some(Deflation { converged: n - end.max(first), shifts })
+}
+
+/// The eigenvalues in these `rows`, two to a bulge. The smallest come first, which suits a graded matrix.
+fn paired_shifts<T: Native>(t: &Dense<T>, rows: Range<usize>) -> Vec<[Complex64; 2]> {
+    let mut tops =
+        Vec::from_iter(rows.filter(|&row| t.block_until(row + 1) == 1).map(|top| (top, eigenvalue(t, top))));
+    tops.sort_by(|(_, x), (_, y)| size(*x).total_cmp(&size(*y)));
+    let mut single = None;
+    let pair = |(top, value): (usize, Complex64)| match t.block_from(top) {
+        2 => Some([value, value.conj()]),
+        _ => single.take().map(|other| [other, value]).or_else(|| single.replace(value).and(None)),
+    };
+    tops.into_iter().filter_map(pair).collect()
 }
 
 /// The first eigenvalue of the block at row `top`.

@@ -2,6 +2,7 @@
 
 mod balance;
 mod blocks;
+mod bulge;
 mod deflation;
 mod dense;
 mod iteration;
@@ -24,8 +25,8 @@ use crate::tuning::schur as tuning;
 use crate::types::element::DType;
 
 impl SchurForms for Cpu {
-    fn schur_sizes(&self, dtype: DType, order: usize, _members: usize) -> SchurSizes {
-        tuning::on_cpu(dtype, order)
+    fn schur_sizes(&self, _dtype: DType, order: usize, _members: usize) -> SchurSizes {
+        tuning::on_cpu(order)
     }
 
     fn small_schur(&self, a: MatMut, mut q: MatMut, mut balancing: Balancing) -> Result<()> {
@@ -46,7 +47,7 @@ impl SchurForms for Cpu {
     }
 
     fn chase_chain(&self, window: MatMut, u: MatMut, chain: Chain) -> Result<()> {
-        for_number!(window.dtype(), iteration::chase_chain(window, u, chain));
+        for_number!(window.dtype(), bulge::chase_chain(window, u, chain));
         Ok(())
     }
 
