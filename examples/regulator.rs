@@ -14,15 +14,21 @@ const N: usize = 2 * MASSES;
 fn main() -> Result<()> {
     let mut a = Array2::<f64>::zeros((N, N));
     a.slice_mut(s![..MASSES, MASSES..]).add_diag_scalar(1.0)?;
-    a.slice_mut(s![MASSES.., ..MASSES]).assign(&Array2::from_shape_fn((MASSES, MASSES), |(i, j)| match i.abs_diff(j) {
-        0 => -2.0,
-        1 => 1.0,
-        _ => 0.0,
+    a.slice_mut(s![MASSES.., ..MASSES]).assign(&Array2::from_shape_fn((MASSES, MASSES), |(i, j)| {
+        match i.abs_diff(j) {
+            0 => -2.0,
+            1 => 1.0,
+            _ => 0.0,
+        }
     }));
     let b = Array2::from_shape_fn((N, 1), |(i, _)| f64::from(i == N - 1));
-    let (identity, authority) = (Array2::eye(N), b.matmul(&b.t())?);
+    let (identity, authority) = (Array2::<f64>::eye(N), b.matmul(&b.t())?);
 
-    let hamiltonian = concatenate![Axis(0), concatenate![Axis(1), a, -&authority], concatenate![Axis(1), -&identity, -&a.t()]];
+    let hamiltonian = concatenate![
+        Axis(0),
+        concatenate![Axis(1), a, -&authority],
+        concatenate![Axis(1), -&identity, -&a.t()]
+    ];
     let mut schur = hamiltonian.schur_factor()?;
     ensure!(schur.reorder(|z| z.re < 0.0)? == N, "the chain cannot be stabilized");
     let q = schur.q()?;
@@ -34,7 +40,10 @@ fn main() -> Result<()> {
     // The cost of any stable feedback solves a Lyapunov equation, and that of the best one is P itself.
     let cost = closed.t().solve_lyapunov(&-(identity + p.matmul(&authority)?.matmul(&p)?))?;
     let error = (cost - &p).matrix_norm(MatrixNorm::Max)? / p.matrix_norm(MatrixNorm::Max)?;
-    println!("the slowest of {N} modes decays at a rate of {:.4}; the cost agrees with P to {error:.0e}", -slowest);
+    println!(
+        "the slowest of {N} modes decays at a rate of {:.4}; the cost agrees with P to {error:.0e}",
+        -slowest
+    );
     ensure!(slowest < 0.0 && error < 1e-9, "that is not the best regulator");
     Ok(())
 }

@@ -19,7 +19,7 @@
 //! | Where calls run | [`Device`], [`DeviceArray`](DeviceArrayBase), [`TransferExt`] | [devices](guide::devices) |
 //! | Elementwise formulas and reductions | [`ExprExt`], [`Expr`] | [expressions](guide::expressions) |
 //! | Products, norms and scaling | [`MatrixExt`], [`VectorExt`], [`ScaleExt`] | [coming from NumPy](guide::coming_from) |
-//! | Factorizations and least squares | [`FactorExt`], [`SolveExt`] | [solvers](guide::solvers) |
+//! | Factorizations and least squares | [`FactorExt`], [`SolveExt`], [`TridiagonalExt`] | [solvers](guide::solvers) |
 //! | Hermitian eigenvalues, and singular values | [`EighExt`], [`SvdExt`] | [eigenvalues](guide::eigenvalues), [singular values](guide::singular_values) |
 //! | General eigenvalues, matrix equations and functions | [`SchurExt`] | [general eigenvalues](guide::general_eigenvalues), [functions](guide::matrix_functions) |
 //! | f64, f32, f16 and bf16 | [`ConvertExt`] | [accuracy](guide::accuracy) |
@@ -65,11 +65,12 @@ pub use expr::{Axes, Broadcast, Expr, IntoExpr, RealTerm, Term};
 pub use ext::{
     BandExt, BlasExt, BlockReflector, CholeskyExt, ConvertExt, DiagExt, EighExt, ExprExt, FactorExt,
     HalfDimension, HermitianExt, LeastSquares, LuExt, MatrixExt, MixedExt, ProductDim, QrExt, ReflectorExt,
-    ScaleExt, SchurExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt, VectorExt,
+    ScaleExt, SchurExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt, TridiagonalExt, VectorExt,
 };
 pub use factor::{
-    BandReduction, CholeskyFactor, EigFactor, EighFactor, HouseholderFactor, IncrementalLuFactor, LqFactor,
-    LuFactor, MixedSolver, PolarFactor, QrFactor, SchurFactor, StreamingQr, SvdFactor,
+    BandCholeskyFactor, BandLuFactor, BandReduction, CholeskyFactor, EigFactor, EighFactor,
+    HouseholderFactor, IncrementalLuFactor, LdlFactor, LqFactor, LuFactor, MixedSolver,
+    PivotedCholeskyFactor, PivotedQrFactor, PolarFactor, QrFactor, SchurFactor, StreamingQr, SvdFactor,
 };
 pub use half::{bf16, f16};
 pub use ndarray;
@@ -78,8 +79,8 @@ pub use types::band::{Alignment, Band, MatrixSize};
 pub use types::element::{Element, FloatElement, Multiplicand, Number, Numeric, Ordered, Precision};
 pub use types::error::{Error, Failure, Result};
 pub use types::options::{
-    ConversionReport, Direction, MatrixNorm, MixedPrecision, MixedReport, Op, Overflow, Side, Spectrum,
-    Triangle, UnitDiag, Vectors,
+    ConversionReport, Direction, Inertia, MatrixNorm, MixedPrecision, MixedReport, Op, Overflow, Side,
+    Spectrum, Triangle, UnitDiag, Vectors,
 };
 pub use types::pivots::{Pivots, StackLu, TileLu};
 
@@ -112,13 +113,14 @@ pub mod storage {
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        Alignment, Band, BandExt, BandReduction, BlasExt, BlockReflector, CholeskyExt, CholeskyFactor,
-        ConvertExt, Device, DeviceArray, DeviceView, DeviceViewMut, DiagExt, Direction, EigFactor, EighExt,
-        EighFactor, Expr, ExprExt, FactorExt, HermitianExt, IncrementalLuFactor, LqFactor, LuExt, LuFactor,
-        MatrixExt, MatrixNorm, MatrixOperand, MatrixSize, MixedExt, MixedSolver, Number, Op, Operand,
-        OperandMut, Overflow, PolarFactor, QrExt, QrFactor, ReflectorExt, ScaleExt, SchurExt, SchurFactor,
-        Side, SolveExt, Spectrum, StackedQrExt, StreamingQr, SvdExt, SvdFactor, TiledExt, TransferExt,
-        Triangle, UnitDiag, VectorExt, Vectors,
+        Alignment, Band, BandCholeskyFactor, BandExt, BandLuFactor, BandReduction, BlasExt, BlockReflector,
+        CholeskyExt, CholeskyFactor, ConvertExt, Device, DeviceArray, DeviceView, DeviceViewMut, DiagExt,
+        Direction, EigFactor, EighExt, EighFactor, Expr, ExprExt, FactorExt, HermitianExt,
+        IncrementalLuFactor, Inertia, LdlFactor, LqFactor, LuExt, LuFactor, MatrixExt, MatrixNorm,
+        MatrixOperand, MatrixSize, MixedExt, MixedSolver, Number, Op, Operand, OperandMut, Overflow,
+        PivotedCholeskyFactor, PivotedQrFactor, PolarFactor, QrExt, QrFactor, ReflectorExt, ScaleExt,
+        SchurExt, SchurFactor, Side, SolveExt, Spectrum, StackedQrExt, StreamingQr, SvdExt, SvdFactor,
+        TiledExt, TransferExt, Triangle, TridiagonalExt, UnitDiag, VectorExt, Vectors,
     };
 }
 

@@ -1,7 +1,9 @@
 //! The calls of the sweep. Each has a line here, and one of the same name in peers.py.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
-use ndarray::{Array1, Axis, Ix1, Ix2, Ix3, ShapeBuilder};
+use ndarray::{Array1, Axis, Ix1, Ix2, Ix3, ShapeBuilder, s};
 use ndarray_accel::prelude::*;
 use num_complex::Complex64;
 
@@ -42,6 +44,7 @@ macro_rules! families {
 
 const ORDERS: &[&[usize]] = &[&[4, 4], &[13, 13], &[43, 43], &[131, 131], &[449, 449], &[997, 997]];
 const BATCHES: &[&[usize]] = &[&[3001, 4, 4], &[307, 13, 13], &[101, 47, 47]];
+const BANDS: &[&[usize]] = &[&[101], &[10_007], &[1_000_003]];
 const ARRAYS: &[&[usize]] = &[&[29, 37], &[101, 103], &[331, 307], &[30_011, 51], &[1999, 5003]];
 
 pub fn families() -> Vec<Family> {
@@ -57,6 +60,7 @@ pub fn families() -> Vec<Family> {
             let mut shifted = slow.try_clone()?;
             shifted.add_diag_scalar(number(3.0))?;
             let (lu, cholesky) = (a.lu_factor()?, h.cholesky_factor()?);
+            let changing = RefCell::new(h.cholesky_factor()?);
         }
         matmul: a.matmul(&b),
         matrix_times_vector: a.matmul(&x),
@@ -74,6 +78,10 @@ pub fn families() -> Vec<Family> {
         cholesky: h.cholesky_factor()?.l(),
         kept_cholesky_solve: cholesky.solve(&x),
         cholesky_inverse: cholesky.inverse(),
+        cholesky_update: changing.borrow_mut().update(&x),
+        pivoted_cholesky: h.pivoted_cholesky_factor(None),
+        ldl: a.ldl_factor(),
+        pivoted_qr: a.pivoted_qr_factor(),
         qr_r: a.qr_factor()?.r(),
         thin_q: tall.qr_factor()?.thin_q(),
         lstsq: tall.lstsq(&y),
@@ -102,6 +110,18 @@ pub fn families() -> Vec<Family> {
         trace: a.matrix_trace(),
         diagonal: a.diag_part(),
         triangle: a.to_triangle(Lower),
+    });
+    let bands = families!("band", BANDS, ["f32" f32, "f64" f64, "c128" Complex64], {
+        |shape, column_major, device| {
+            let mut packed = DeviceArray::<A, Ix2>::random_normal((11, shape[0]).set_f(column_major), 1, device)?;
+            packed.index_axis_mut(Axis(0), 5)?.fill(number(30.0))?;
+            let draw = |seed| DeviceArray::<A, Ix1>::random_normal(shape[0], seed, device);
+            let (main, x, beside) = (draw(2)?, draw(3)?, draw(4)?);
+            let (below, above) = (beside.slice(s![1..])?, beside.slice(s![..-1])?);
+        }
+        tridiagonal_solve: main.tridiagonal_factor(&below, &above)?.solve(&x),
+        band_solve: packed.band_lu_factor(Band::new(-5..=5))?.solve(&x),
+        band_cholesky_solve: packed.slice(s![5.., ..])?.band_cholesky_factor(Band::new(-5..=0))?.solve(&x),
     });
     let batches = families!("batch", BATCHES, ["f32" f32, "f64" f64, "c128" Complex64], {
         |shape, column_major, device| {
@@ -189,7 +209,7 @@ pub fn families() -> Vec<Family> {
         random_uniform: DeviceArray::<A, Ix2>::random_uniform(dim, 3, device),
         random_normal: DeviceArray::<A, Ix2>::random_normal(dim, 4, device),
     });
-    matrices.into_iter().chain(batches).chain(arrays).chain(reals).collect()
+    matrices.into_iter().chain(bands).chain(batches).chain(arrays).chain(reals).collect()
 }
 
 /// Up to fifty steps of conjugate gradients, as a user would write them. Their time does not depend on whether `a` is definite.

@@ -40,6 +40,13 @@ CALLS: dict[str, tuple[str, ...]] = {
     "cholesky": ("la.cholesky(h)",) * 2,
     "kept_cholesky_solve": ("sl.cho_solve((l, True), x, check_finite=False)", "torch.cholesky_solve(column, l)"),
     "cholesky_inverse": ("sl.get_lapack_funcs('potri', [l])(l, lower=True)", "torch.cholesky_inverse(l)"),
+    "cholesky_update": ("sl.qr_insert(eye, l.T, x, len(x), check_finite=False)",),
+    "pivoted_cholesky": ("sl.get_lapack_funcs('pstrf', [h])(h, lower=True)",),
+    "ldl": ("sl.get_lapack_funcs('hetrf' if a.dtype.kind == 'c' else 'sytrf', [a])(a, lower=True, lwork=64 * len(a))", "la.ldl_factor_ex(a, hermitian=True)"),
+    "pivoted_qr": ("sl.qr(a, mode='raw', pivoting=True, check_finite=False)",),
+    "tridiagonal_solve": ("sl.get_lapack_funcs('gtsv', [a])(b[1:], a, b[:-1], x)",),
+    "band_solve": ("sl.solve_banded((5, 5), packed, x, check_finite=False)",),
+    "band_cholesky_solve": ("sl.solveh_banded(packed[5:], x, lower=True, check_finite=False)",),
     "qr_r": ("la.qr(a, mode='r')",) * 2,
     "thin_q": ("la.qr(tall)",) * 2,
     "lstsq": ("la.lstsq(tall, y)", "la.lstsq(tall, y[:, None])"),
@@ -164,6 +171,8 @@ def operand(name: str, element: str, shape: tuple[int, ...], column_major: bool)
         "tall": lambda: draw(3 * n, n) if len(shape) == 2 else other("a"),
         "slow": lambda: other("a") / math.sqrt(n),
         "shifted": lambda: other("slow") + placed(3 * np.eye(n, dtype=dtype)),
+        "eye": lambda: placed(np.eye(n, dtype=dtype)),
+        "packed": lambda: placed(np.where(np.arange(11)[:, None] == 5, 30, draw(11, n))),
         "h": definite,
         "lu": lambda: (la if WITH_TORCH else sl).lu_factor(other("a")),
         "l": lambda: la.cholesky(other("h")) if WITH_TORCH else np.asfortranarray(la.cholesky(other("h"))),
@@ -171,7 +180,7 @@ def operand(name: str, element: str, shape: tuple[int, ...], column_major: bool)
 
 
 def work(form: str, element: str, shape: tuple[int, ...], column_major: bool) -> Callable[[], object]:
-    names = set(compile(form, "<call>", "eval").co_names) & {"a", "b", "u", "x", "y", "column", "rows", "tall", "slow", "shifted", "h", "lu", "l"}
+    names = set(compile(form, "<call>", "eval").co_names) & {"a", "b", "u", "x", "y", "column", "rows", "tall", "slow", "shifted", "eye", "packed", "h", "lu", "l"}
     return eval(f"lambda: {form}", globals() | {name: operand(name, element, shape, column_major) for name in names})
 
 

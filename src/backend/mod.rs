@@ -3,6 +3,7 @@
 //! Everything here works on views that carry their element type as a value and know where they
 //! live, so the layers above are neither generic nor aware of the device.
 
+mod banded;
 mod budget;
 mod cpu;
 #[cfg_attr(not(feature = "cuda"), path = "no_cuda.rs")]
@@ -11,6 +12,7 @@ pub(crate) mod fused;
 #[cfg_attr(not(feature = "cuda"), expect(dead_code, reason = "only a GPU has these primitives"))]
 pub(crate) mod integer;
 mod operands;
+mod pivoted;
 mod rates;
 mod schur;
 mod spectral;
@@ -19,6 +21,8 @@ mod tasks;
 mod traits;
 mod view;
 
+use banded::Banded;
+pub(crate) use banded::{BandSweep, Diagonals};
 use budget::Budget;
 pub(crate) use budget::MEMORY_EVENTS;
 pub(crate) use cpu::{
@@ -29,6 +33,8 @@ pub(crate) use cuda::gpu_count;
 pub(crate) use cuda::{diagnostics, is_gpu_open, open_gpu, open_gpu_with_blas};
 use num_complex::Complex64;
 pub(crate) use operands::{PanelMethod, Pivoting, RankUpdate, RowSwaps, Sweeps, Symmetry, Triangular};
+use pivoted::Pivots;
+pub(crate) use pivoted::{HermitianPanel, PivotRule, RankOneChange};
 pub(crate) use rates::Rates;
 use schur::SchurForms;
 pub(crate) use schur::{

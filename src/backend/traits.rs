@@ -11,8 +11,8 @@ use std::panic::RefUnwindSafe;
 use super::fused::Pass;
 use super::integer::IntegerProducts;
 use super::{
-    Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, RankUpdate, Rates, RowSwaps,
-    SchurForms, Spectral, Sweeps, Task, Tiling, Triangular, View, ViewMut,
+    Banded, Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, Pivots, RankUpdate, Rates,
+    RowSwaps, SchurForms, Spectral, Sweeps, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::types::element::DType;
 use crate::{Band, ConversionReport, Overflow, Result};
@@ -24,6 +24,8 @@ pub(crate) trait Backend:
     + Auxiliary
     + Blas
     + Panels
+    + Pivots
+    + Banded
     + Spectral
     + SchurForms
     + Scheduling

@@ -27,6 +27,7 @@ mod stacked_qr;
 mod svd;
 mod tiled;
 mod transfer;
+mod tridiagonal;
 
 pub use band::BandExt;
 pub use blas::BlasExt;
@@ -49,3 +50,4 @@ pub use stacked_qr::StackedQrExt;
 pub use svd::SvdExt;
 pub use tiled::TiledExt;
 pub use transfer::TransferExt;
+pub use tridiagonal::TridiagonalExt;

@@ -12,7 +12,7 @@ use crate::dispatch::shapes::shape_of;
 use crate::dispatch::streaming::slabs;
 use crate::dispatch::{Output, batch_shape, matrices, transfer, with_cpu_fallback};
 use crate::linalg::Method;
-use crate::linalg::cholesky::{CholeskyFactors, potrf, potrf_cost};
+use crate::linalg::cholesky::{CholeskyFactors, modify, potrf, potrf_cost};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::update;
@@ -208,6 +208,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     }
 }
 
+/// The factorization of a matrix or, if there are inputs, the extension of an old factor by some columns.
 #[derive(Clone, Copy)]
 pub(crate) struct Cholesky;
 
@@ -224,8 +225,11 @@ impl Factorization for Cholesky {
         Storage::new()
     }
 
-    fn factor(self, a: MatMut, _: &mut [MatMut], _: &[MatRef]) -> Result<()> {
-        potrf(a)
+    fn factor(self, a: MatMut, _: &mut [MatMut], inputs: &[MatRef]) -> Result<()> {
+        match *inputs {
+            [old, columns] => modify::border(a, old, columns),
+            _ => potrf(a),
+        }
     }
 
     fn factors<'a>(self, arrays: &[MatRef<'a>]) -> CholeskyFactors<'a> {

@@ -4,12 +4,13 @@ use std::marker::PhantomData;
 
 use smallvec::smallvec;
 
+use super::band::diagonal_rows;
 use super::factorization::{Factorization, Storage};
 use super::spectrum::{decomposed, split, with_report};
 use super::{Cholesky, Factored, Like, Plan, RealVectors};
 use crate::backend::{MatMut, MatRef, View};
 use crate::dispatch::shapes::square;
-use crate::dispatch::{batch_shape, broadcast, over_batch, with_cpu_fallback};
+use crate::dispatch::{Work, batch_shape, broadcast, choose_backend, over_batch, with_cpu_fallback};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::eigen::{self, Eigenpairs};
 use crate::linalg::reduce::BadPivot;
@@ -113,10 +114,12 @@ pub(crate) struct Eigh {
     /// `None` for all of it.
     spectrum: Option<Spectrum>,
     with_vectors: bool,
+    /// Whether the matrix is tridiagonal, and its two diagonals are the inputs.
+    is_tridiagonal: bool,
 }
 
 impl Eigh {
-    pub const PAIRS: Self = Self { spectrum: None, with_vectors: true };
+    pub const PAIRS: Self = Self { spectrum: None, with_vectors: true, is_tridiagonal: false };
     pub const VALUES: Self = Self { with_vectors: false, ..Self::PAIRS };
 
     /// Solves for this part of the `spectrum` of `a`.
@@ -154,6 +157,20 @@ impl Eigh {
         })
     }
 
+    pub fn of_tridiagonal(self, operation: &'static str, main: View, beside: View) -> Result<Factored<Self>> {
+        let (order, inputs) = diagonal_rows(operation, main, [("beside", beside)])?;
+        let plan = Plan::new(operation, Self { is_tridiagonal: true, ..self });
+        let work = || Work {
+            dtype: inputs[0].dtype(),
+            cost: eigen::cost(Sizer::of(&inputs[0]), order, false),
+            bytes: 0.0,
+        };
+        let backend = choose_backend(operation, inputs.iter().map(View::location), work)?;
+        with_cpu_fallback(backend, inputs.iter().all(|input| input.location().is_host()), |backend| {
+            plan.factor_inputs(backend, [order, 0], &inputs)
+        })
+    }
+
     fn count(self, order: usize) -> usize {
         self.spectrum.map_or(order, |(Spectrum::Largest(count) | Spectrum::Smallest(count))| count)
     }
@@ -176,10 +193,13 @@ impl Factorization for Eigh {
         with_report(smallvec![(sizer.dtype, [n, if self.with_vectors { count } else { 0 }])], count, [n, n])
     }
 
-    fn factor(self, a: MatMut, storage: &mut [MatMut], l: &[MatRef]) -> Result<()> {
+    fn factor(self, a: MatMut, storage: &mut [MatMut], inputs: &[MatRef]) -> Result<()> {
         let ([vectors], report) = split(storage);
         let first = if let Some(Spectrum::Largest(count)) = self.spectrum { a.rows() - count } else { 0 };
-        eigen::eigh(Eigenpairs { first, report, vectors }, a, l.first().copied())
+        match (Eigenpairs { first, report, vectors }) {
+            pairs if self.is_tridiagonal => eigen::tridiagonal_eigh(pairs, inputs[0], inputs[1]),
+            pairs => eigen::eigh(pairs, a, inputs.first().copied()),
+        }
     }
 
     fn factors<'a>(self, arrays: &[MatRef<'a>]) -> Decomposed<'a> {

@@ -38,11 +38,17 @@ pub(crate) trait Factorization: Copy + Sync + 'static {
         self.form() != Op::NoTrans
     }
 
+    /// The shape of `A`, given that of the first array.
+    fn problem_shape(self, first: [usize; 2]) -> [usize; 2] {
+        first
+    }
+
     fn cost(self, sizer: Sizer, shape: [usize; 2]) -> Cost;
 
     fn storage(self, sizer: Sizer, shape: [usize; 2]) -> Storage;
 
-    /// Overwrites `a`, and writes all of the `storage`. The `inputs` are any further matrices of the problem.
+    /// Overwrites `a`, and writes all of the `storage`. The `inputs` are any further matrices of the problem. A factorization
+    /// that has no use for a copy of `A` has it among them, and only writes `a`.
     fn factor(self, a: MatMut, storage: &mut [MatMut], inputs: &[MatRef]) -> Result<()>;
 
     fn factors<'a>(self, arrays: &[MatRef<'a>]) -> Self::Factors<'a>;

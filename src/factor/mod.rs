@@ -1,13 +1,19 @@
 //! The factor objects that users hold: thin typed shells around storage whose types are erased.
 
+mod band;
 mod cholesky;
 mod eigh;
 mod factorization;
 mod failures;
 mod functions;
+mod ldl;
 mod lu;
+mod methods;
 mod mixed;
+mod modify;
 mod parts;
+mod pivoted_cholesky;
+mod pivoted_qr;
 mod qr;
 mod rhs;
 mod schur;
@@ -18,15 +24,23 @@ mod svd;
 mod tiled;
 mod view;
 
+pub(crate) use band::Banded;
+pub use band::{BandCholeskyFactor, BandLuFactor};
 pub(crate) use cholesky::Cholesky;
 pub use cholesky::CholeskyFactor;
 pub(crate) use eigh::Eigh;
 pub use eigh::EighFactor;
 pub(crate) use failures::find_failures;
 pub(crate) use functions::Function;
+pub(crate) use ldl::Ldl;
+pub use ldl::LdlFactor;
 pub(crate) use lu::Lu;
 pub use lu::LuFactor;
 pub use mixed::MixedSolver;
+pub(crate) use pivoted_cholesky::PivotedCholesky;
+pub use pivoted_cholesky::PivotedCholeskyFactor;
+pub(crate) use pivoted_qr::PivotedQr;
+pub use pivoted_qr::PivotedQrFactor;
 pub use qr::{HouseholderFactor, LqFactor, QrFactor};
 pub(crate) use rhs::Rhs;
 pub(crate) use schur::{ComplexVectors, Schur};
@@ -55,6 +69,8 @@ pub(crate) type RealVectors<X> = <X as Operand>::Owned<
     <<X as Operand>::Elem as FloatElement>::Real,
     <<X as Operand>::Dim as Dimension>::Smaller,
 >;
+/// A vector of `A` for each matrix of `X`, in an array of its kind.
+type Vectors<X, A> = <X as Operand>::Owned<A, <<X as Operand>::Dim as Dimension>::Smaller>;
 /// A value for each matrix of `X`.
 type Each<X, T> = <<X as Operand>::Dim as MatrixDim>::Each<T>;
 
@@ -97,3 +113,5 @@ factors!(
     SchurFactor { array },
     SvdFactor { array }
 );
+factors!(BandCholeskyFactor { array }, BandLuFactor { array }, LdlFactor { array });
+factors!(PivotedCholeskyFactor { array }, PivotedQrFactor { array });

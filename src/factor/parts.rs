@@ -1,10 +1,8 @@
 //! Factors to and from plain arrays, in LAPACK's storage.
 
-use ndarray::Dimension;
-
 use super::factorization::Factorization;
 use super::stored::{Factored, OwnedBuffer};
-use super::{Cholesky, CholeskyFactor, HouseholderFactor, Lu, LuFactor, Plan, Stored};
+use super::{Cholesky, CholeskyFactor, HouseholderFactor, Lu, LuFactor, Plan, Stored, Vectors};
 use crate::array::{Build, build};
 use crate::backend::{Layout, View};
 use crate::dispatch::shapes::{last_two_axes, products, same_shape, shape_of, square};
@@ -17,10 +15,7 @@ use crate::linalg::qr::{Elimination, t_shape};
 use crate::types::error::{Error, Result, require};
 use crate::{MatrixDim, Number, Op, Operand, OperandMut};
 
-const FROM_PARTS: &str = "from_parts";
-
-/// A vector of `A` for each matrix of `X`, in an array of its kind.
-type Vectors<X, A> = <X as Operand>::Owned<A, <<X as Operand>::Dim as Dimension>::Smaller>;
+pub(super) const FROM_PARTS: &str = "from_parts";
 
 impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// The factor whose `L` is the lower triangle of `l`, as LAPACK's `potrf` leaves it. It lives where `l` does, and
@@ -165,18 +160,45 @@ fn of_parts<X: Operand, F: Factorization>(
     Ok(Factored::new(plan, arrays(copy.0.view())?).with_matrices(copy).into())
 }
 
-fn require_finite(matrices: View) -> Result<()> {
+pub(super) fn require_finite(matrices: View) -> Result<()> {
     let is_allowed = matrices.rank() > 2 || parts::is_finite(matrices.into_matrix())?;
     if is_allowed { Ok(()) } else { Err(Error::NotFinite { operation: FROM_PARTS }) }
 }
 
 /// The `vectors`, which have an entry for each place on a diagonal of `factored`, as columns beside it.
-fn columns_beside(factored: &View, name: &str, vectors: View) -> Result<OwnedBuffer> {
+pub(super) fn columns_beside(factored: &View, name: &str, vectors: View) -> Result<OwnedBuffer> {
     let [m, n] = shape_of(factored, Op::NoTrans);
-    let shape = matrices(batch_shape(factored), [m.min(n), 1]);
+    columns_of_length(factored, name, m.min(n), vectors)
+}
+
+/// The `vectors`, which have this `len`, as columns beside the matrices of `factored`.
+pub(super) fn columns_of_length(
+    factored: &View,
+    name: &str,
+    len: usize,
+    vectors: View,
+) -> Result<OwnedBuffer> {
+    let shape = matrices(batch_shape(factored), [len, 1]);
     same_shape(FROM_PARTS, name, vectors.shape(), &shape[..shape.len() - 1])?;
     let (layout, columns) = (Layout::column_major_matrices(&shape), vectors.with_new_axis(shape.len() - 1));
     copy_in_layout(FROM_PARTS, factored.backend(), layout, columns).map(OwnedBuffer)
+}
+
+/// The `permutation` of `len` indices for each matrix of `factored`, as columns beside it.
+pub(super) fn checked_permutation(factored: &View, len: usize, permutation: View) -> Result<OwnedBuffer> {
+    let columns = columns_of_length(factored, "permutation", len, permutation)?;
+    let mut indices = columns.0.as_matrix().to_vec::<usize>()?;
+    let is_sound = indices.chunks_mut(len.max(1)).all(|own| {
+        own.sort_unstable();
+        own.iter().copied().eq(0..len)
+    });
+    require!(
+        is_sound,
+        InvalidArgument,
+        FROM_PARTS,
+        "the permutation must have each index below {len} once, counting from zero"
+    );
+    Ok(columns)
 }
 
 fn checked_pivots(lu: View, pivots: View) -> Result<Vec<OwnedBuffer>> {
@@ -191,7 +213,7 @@ fn checked_pivots(lu: View, pivots: View) -> Result<Vec<OwnedBuffer>> {
     Ok(vec![pivots])
 }
 
-fn checked_t(form: Op, factored: View, tau: View) -> Result<Vec<OwnedBuffer>> {
+pub(super) fn checked_t(form: Op, factored: View, tau: View) -> Result<Vec<OwnedBuffer>> {
     require_finite(factored.view())?;
     let (OwnedBuffer(tau), qr) =
         (columns_beside(&factored, "tau", tau)?, factored.view().into_matrix().op(form));
@@ -212,7 +234,7 @@ fn checked_t(form: Op, factored: View, tau: View) -> Result<Vec<OwnedBuffer>> {
     Ok(vec![t])
 }
 
-fn tau_of(elimination: Elimination, t: View) -> Result<OwnedBuffer> {
+pub(super) fn tau_of(elimination: Elimination, t: View) -> Result<OwnedBuffer> {
     const OPERATION: &str = "into_parts";
     let is_flat = matches!(elimination, Elimination::Flat);
     require!(is_flat, InvalidArgument, OPERATION, "a tree QR has no form in LAPACK; use thin_q and r");
@@ -220,7 +242,7 @@ fn tau_of(elimination: Elimination, t: View) -> Result<OwnedBuffer> {
     parts::tau_from_t(tau.0.view_mut().into_matrix(), t.into_matrix()).map(|()| tau)
 }
 
-fn vectors_of<T: Build>(columns: View) -> Result<T> {
+pub(super) fn vectors_of<T: Build>(columns: View) -> Result<T> {
     let vectors = columns.view().indexed(columns.rank() - 1, 0);
     build("into_parts", vectors.location(), Layout::row_major(vectors.shape()), |copy| {
         transfer(copy, vectors.view())

@@ -70,12 +70,47 @@ impl<F: Factorization> Plan<F> {
         copy_in_layout(self.operation, backend, self.layout(a.shape()), a).map(OwnedBuffer)
     }
 
+    /// The arrays that are kept beside the matrices `a`, of unspecified content.
+    fn storage_beside(self, a: &Strided<impl Access>) -> Result<Vec<OwnedBuffer>> {
+        let storage = self.kind.storage(Sizer::of(a), shape_of(a, self.kind.form()));
+        storage.into_iter().map(|(dtype, each)| OwnedBuffer::beside(self.operation, a, dtype, each)).collect()
+    }
+
+    /// A factor with these `matrices`, whose other arrays are yet to be written.
+    pub(super) fn allocate(self, matrices: OwnedBuffer) -> Result<Factored<F>> {
+        Ok(Factored::new(self, self.storage_beside(&matrices.0)?).with_matrices(matrices))
+    }
+
+    /// Does some `work` on the backend that suits the `inputs`, of which the first stands for `A`.
+    pub(super) fn with_backend<R>(
+        self,
+        inputs: &[View],
+        work: impl FnMut(&'static dyn Backend) -> Result<R>,
+    ) -> Result<R> {
+        with_cpu_fallback(
+            self.backend(&inputs[0], &inputs[1..])?,
+            inputs.iter().all(|input| input.location().is_host()),
+            work,
+        )
+    }
+
+    /// Factors a matrix that the `inputs` hold, with a new first array of this `shape` for each of their members.
+    pub(super) fn factor_inputs(
+        self,
+        backend: &'static dyn Backend,
+        shape: [usize; 2],
+        inputs: &[View],
+    ) -> Result<Factored<F>> {
+        let layout = self.layout(&matrices(batch_shape(&inputs[0]), shape));
+        let mut first = Strided::allocate(self.operation, backend, inputs[0].dtype(), layout)?;
+        Ok(self.factor(Output::Scratch(first.view_mut()), inputs)?.with_matrices(OwnedBuffer(first)))
+    }
+
     /// Factors `a` where it lies. The result does not have the matrices.
     pub(super) fn factor(self, mut a: Output, inputs: &[View]) -> Result<Factored<F>> {
         let (Self { operation, kind }, sizer) = (self, Sizer::of(a.get()));
         let shape = shape_of(a.get(), kind.form());
-        let allocate = |(dtype, each)| OwnedBuffer::beside(operation, a.get(), dtype, each);
-        let mut arrays = kind.storage(sizer, shape).into_iter().map(allocate).collect::<Result<Vec<_>>>()?;
+        let mut arrays = self.storage_beside(a.get())?;
         let written = arrays.iter_mut().map(|array| Output::Overwritten(array.0.view_mut()));
         let mut outputs = SmallVec::<[_; 6]>::from_iter([a.part(&[])].into_iter().chain(written));
         let outcome = Call::new(operation, kind.cost(sizer, shape)).on_batches(
@@ -206,6 +241,16 @@ impl<X: Operand, F: Factorization> Stored<X, F> {
     {
         let (factored, is_in_place) = plan.in_place(a.erased_mut(), X::OWNS_HOST_MEMORY)?;
         Ok(Self { given: is_in_place.then_some(a), factored })
+    }
+
+    pub(super) fn matrices_mut(&mut self) -> ViewMut<'_>
+    where
+        X: OperandMut,
+    {
+        match &mut self.given {
+            Some(a) => a.erased_mut().into_device(),
+            None => self.factored.arrays[0].0.view_mut(),
+        }
     }
 
     pub(super) fn view(&self) -> FactorView<'_, F> {

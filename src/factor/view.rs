@@ -9,14 +9,18 @@ use super::failures::{find_failures, list_failures};
 use super::rhs::Rhs;
 use super::stored::{Factored, OwnedBuffer};
 use crate::array::{Build, PerMatrix, build, host_values};
-use crate::backend::{Backend, HOST, Layout, Mask, MatMut, MatRef, View, ViewMut};
+use crate::backend::{Backend, HOST, Layout, Mask, MatMut, MatRef, View, ViewMut, try_collect_in_parallel};
 use crate::dispatch::shapes::{LeftProduct, last_two_axes, lengths_on, products, shape_of, square, under};
 use crate::dispatch::{
     Algorithm, Call, Output, batch_shape, copy_on, matrices, or_on_host, over_batch, transfer,
 };
+use crate::formula::Reduction;
 use crate::linalg::cost::{Cost, Sizer};
+use crate::linalg::entrywise::Arg::Of;
+use crate::linalg::entrywise::reduce_into;
 use crate::linalg::qr::headroom::{Depth, Headroom};
-use crate::linalg::solve::{Condition, Invert, Solve, Unitary};
+use crate::linalg::reduce::{ln_products, product_signs};
+use crate::linalg::solve::{Condition, Determinant, Invert, Solve, Unitary};
 use crate::types::error::{Error, Result, require};
 use crate::{Element, Failure, Kind, MatrixDim, Op, Side};
 
@@ -76,7 +80,7 @@ impl<'a, F: Factorization> FactorView<'a, F> {
     }
 
     pub(super) fn shape(&self) -> [usize; 2] {
-        shape_of(&self.matrices, self.kind().form())
+        self.kind().problem_shape(shape_of(&self.matrices, self.kind().form()))
     }
 
     /// The factors, on their own device.
@@ -96,7 +100,8 @@ impl<'a, F: Factorization> FactorView<'a, F> {
 
     /// The cost of a product of the first array with this many `columns`.
     pub(super) fn product_with(&self, columns: usize) -> Cost {
-        products(self.shape()[0], self.shape()[1], columns).into()
+        let [rows, cols] = shape_of(&self.matrices, Op::NoTrans);
+        products(rows, cols, columns).into()
     }
 
     /// Runs `fill` on each matrix of `output`, with its factors, and its matrix of `more` if there is one.
@@ -319,6 +324,37 @@ impl<'a, F: Factorization> FactorView<'a, F> {
         let (location, batch) = (self.matrices.location(), batch_shape(&self.matrices));
         let fill = &|values: ViewMut| self.write_columns(operation, values, fill);
         D::per_matrix::<K, A>(PerMatrix { operation, location, batch, fill })
+    }
+
+    /// The sign of each determinant, and the logarithm of its modulus.
+    pub(super) fn signed_ln_det<D: MatrixDim, A: Element>(&self) -> Result<D::Each<(A, f64)>>
+    where
+        for<'f> F::Factors<'f>: Determinant,
+    {
+        let signs = self.values("ln_det", &|factors, signs| {
+            product_signs(signs, factors.determinant_factors()?.view())
+        })?;
+        let logs = self.values("ln_det", &|factors, logs| {
+            ln_products(logs, factors.determinant_factors()?.view(), 1.0)
+        })?;
+        Ok(D::each(
+            batch_shape(&self.matrices),
+            try_collect_in_parallel(logs.len(), |matrix| (signs[matrix], logs[matrix]))?,
+        ))
+    }
+
+    pub(super) fn det<D: MatrixDim, K: Kind, A: Element>(&self) -> Result<D::PerMatrix<K, A>>
+    where
+        for<'f> F::Factors<'f>: Determinant,
+    {
+        self.per_matrix::<D, K, A>("det", &|factors, values| {
+            reduce_into(
+                values,
+                Reduction::Product,
+                [Of(factors.determinant_factors()?.view())],
+                |[factor]| factor,
+            )
+        })
     }
 
     pub(super) fn rcond<D: MatrixDim>(&self) -> Result<D::Each<f64>>

@@ -16,31 +16,33 @@ use crate::{Op, Result, UnitDiag};
 /// The most rounds of Hager's iteration. The estimate seldom improves after the second.
 const ROUNDS: usize = 4;
 
+/// `x ← op(A) x` or, if the flag is set, `x ← op(A)⁻¹ x`.
+pub(crate) type Apply<'a> = &'a dyn Fn(MatMut, Op, bool) -> Result<()>;
+
 /// `A / s` or `s A⁻¹`, where `s` is the scale of `A`. Unscaled, either norm may overflow where their product does not.
 #[derive(Clone, Copy)]
 struct Operator<'a> {
+    apply: Apply<'a>,
+    /// The factors of `A`, if it is a product of triangles. Multiplying those out is faster than applying them to the identity.
     triangles: &'a [Triangular<'a>],
-    /// The largest modulus on the diagonal of the last triangle, for each member.
+    /// A matrix with the rows, the element type and the members of `A`.
+    model: MatRef<'a>,
+    /// The scale of each member is its peak to this power.
     peaks: MatRef<'a>,
+    power: usize,
     is_inverse: bool,
 }
 
 impl Operator<'_> {
     /// A power of two near the square root of the scale. It is applied once before the triangles and once after.
     fn half_scale<'b>(self, peak: Value<'b>) -> Var<'b> {
-        let stored = self.triangles.iter().filter(|triangle| triangle.diag == UnitDiag::No).count() as f64;
-        let exponent = (peak.re.exponent() * (stored / 2.0)).unary(Unary::Round);
+        let exponent = (peak.re.exponent() * (self.power as f64 / 2.0)).unary(Unary::Round);
         let exponent = (peak.re.gt(0.0) & peak.is_finite().re).select(exponent, 0.0);
         (if self.is_inverse { exponent } else { -exponent }).power_of_two()
     }
 
-    fn apply(self, mut x: MatMut, op: Op) -> Result<()> {
-        match self.is_inverse {
-            true => solve_triangles(x, op, self.triangles),
-            false => {
-                factors_of(self.triangles, op).rev().try_for_each(|factor| trmm(x.view_mut(), ONE, factor))
-            }
-        }
+    fn apply(self, x: MatMut, op: Op) -> Result<()> {
+        (self.apply)(x, op, self.is_inverse)
     }
 
     /// The 1-norm of each column of `images`, which have been scaled once.
@@ -51,9 +53,9 @@ impl Operator<'_> {
     }
 
     fn exact_norms(self) -> Result<Workspace> {
-        let (model, order) = (self.triangles[0].matrix, self.triangles[0].order());
-        let mut images = model.column_major_workspace(order, order)?;
-        if self.is_inverse {
+        let order = self.model.rows();
+        let mut images = self.model.column_major_workspace(order, order)?;
+        if self.is_inverse || self.triangles.is_empty() {
             map(images.view_mut(), [Row, Col, Of(self.peaks)], |[i, j, peak]| {
                 i.re.eq(j.re).select(self.half_scale(peak), 0.0).into()
             })?;
@@ -74,7 +76,7 @@ impl Operator<'_> {
 
     /// A lower bound on each norm, nearly always within a factor of 3. Every trial vector has norm one.
     fn estimated_norms(self) -> Result<Workspace> {
-        let (model, order, peaks) = (self.triangles[0].matrix, self.triangles[0].order(), Of(self.peaks));
+        let (model, order, peaks) = (self.model, self.model.rows(), Of(self.peaks));
         let mut x = model.column_major_workspace(order, 1)?;
         let image_size =
             |mut x: MatMut| self.apply(x.view_mut(), Op::NoTrans).and_then(|()| self.sizes(x.view()));
@@ -120,18 +122,39 @@ impl Operator<'_> {
 /// for an empty one. `‖A‖₁` comes from the factors too, so that factoring need not read the matrix twice.
 pub(crate) fn reciprocal_conditions(values: MatMut, triangles: &[Triangular]) -> Result<()> {
     let last = triangles[triangles.len() - 1];
-    if last.order() == 0 {
+    let reduction = if last.order() == 0 { Reduction::Sum } else { Reduction::Max };
+    let peaks =
+        reduced_to((1, 1), reduction, [Of(last.matrix.diagonal())], |[pivot]| pivot.modulus().into())?;
+    let apply = &|mut x: MatMut, op, is_inverse| match is_inverse {
+        true => solve_triangles(x, op, triangles),
+        false => factors_of(triangles, op).rev().try_for_each(|factor| trmm(x.view_mut(), ONE, factor)),
+    };
+    let power = triangles.iter().filter(|triangle| triangle.diag == UnitDiag::No).count();
+    write_reciprocals(
+        values,
+        Operator { apply, triangles, model: last.matrix, peaks: peaks.view(), power, is_inverse: false },
+    )
+}
+
+/// Like [`reciprocal_conditions`], for any `A` that can be applied. See [`Operator`] for the arguments.
+pub(crate) fn reciprocal_conditions_of(
+    values: MatMut,
+    model: MatRef,
+    peaks: MatRef,
+    power: usize,
+    apply: Apply,
+) -> Result<()> {
+    write_reciprocals(values, Operator { apply, triangles: &[], model, peaks, power, is_inverse: false })
+}
+
+fn write_reciprocals(values: MatMut, operator: Operator) -> Result<()> {
+    let order = operator.model.rows();
+    if order == 0 {
         return map(values, [Scalar(1.0)], |[one]| one);
     }
-    let peaks =
-        reduced_to((1, 1), Reduction::Max, [Of(last.matrix.diagonal())], |[pivot]| pivot.modulus().into())?;
     let norms = |is_inverse: bool| {
-        let operator = Operator { triangles, peaks: peaks.view(), is_inverse };
-        if last.order() <= EXACT_CONDITION_ORDER {
-            operator.exact_norms()
-        } else {
-            operator.estimated_norms()
-        }
+        let operator = Operator { is_inverse, ..operator };
+        if order <= EXACT_CONDITION_ORDER { operator.exact_norms() } else { operator.estimated_norms() }
     };
     map(values, [Of(norms(false)?.view()), Of(norms(true)?.view())], |[norm, inverse]| {
         (inverse.is_finite().re | norm.re.is_nan()).select((norm * inverse).recip().re.min(1.0), 0.0).into()

@@ -152,6 +152,17 @@ pub(crate) fn any(flags: MatRef) -> Result<bool> {
     total(Reduction::Any, [Of(flags)], |[flag]| flag.re.gt(0.0).into())
 }
 
+/// Whether `is_bad` holds for no entry. The first argument is a matrix.
+pub(crate) fn holds_nowhere<const N: usize>(
+    args: [Arg; N],
+    is_bad: impl for<'b> Fn([Value<'b>; N]) -> Var<'b>,
+) -> Result<bool> {
+    match args[0] {
+        Of(first) if first.is_empty() => Ok(true),
+        _ => total(Reduction::Any, args, |values| is_bad(values).into()).map(|any: bool| !any),
+    }
+}
+
 /// The `flags`, unless all are zero.
 pub(crate) fn if_any(flags: Option<MatRef>) -> Result<Option<MatRef>> {
     Ok(if flags.map_or(Ok(false), any)? { flags } else { None })

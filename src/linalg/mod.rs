@@ -5,6 +5,7 @@
 //! conjugated views.
 #![forbid(unsafe_code)]
 
+pub(crate) mod band;
 pub(crate) mod blas;
 pub(crate) mod cholesky;
 pub(crate) mod condition;
@@ -21,6 +22,7 @@ pub(crate) mod mixed;
 mod panels;
 pub(crate) mod parts;
 mod permutation;
+pub(crate) mod pivoted;
 mod polynomial;
 mod progress;
 pub(crate) mod qr;

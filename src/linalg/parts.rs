@@ -5,24 +5,12 @@
 use super::blas::scale;
 use super::cholesky::last_pivots;
 use super::entrywise::Arg::{Col, Of, Row, Scalar};
-use super::entrywise::{Arg, reduced_to, total};
+use super::entrywise::{holds_nowhere, reduced_to};
 use super::pieces;
 use super::qr::reflector::Householder;
 use crate::Result;
-use crate::backend::fused::Var;
 use crate::backend::{Mask, MatMut, MatRef, ZERO};
 use crate::formula::{Reduction, Value};
-
-/// Whether `is_bad` holds for no entry. The first argument is a matrix.
-fn holds_nowhere<const N: usize>(
-    args: [Arg; N],
-    is_bad: impl for<'b> Fn([Value<'b>; N]) -> Var<'b>,
-) -> Result<bool> {
-    match args[0] {
-        Of(first) if first.is_empty() => Ok(true),
-        _ => total(Reduction::Any, args, |values| is_bad(values).into()).map(|any: bool| !any),
-    }
-}
 
 pub(crate) fn is_finite(a: MatRef) -> Result<bool> {
     holds_nowhere([Of(a)], |[entry]| entry.is_finite().re.eq(0.0))

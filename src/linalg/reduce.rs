@@ -1,7 +1,7 @@
 //! Reductions of a matrix to numbers: one for each column, or one for each member of a batch.
 
 use super::entrywise::Arg::{Of, Row, Scalar};
-use super::entrywise::{map, reduce_into, reduced_to};
+use super::entrywise::{map, reduce_into, reduced_to, update};
 use crate::Result;
 use crate::backend::fused::{Type, Unary};
 use crate::backend::{MatMut, MatRef, Status, Workspace, ZERO};
@@ -29,16 +29,21 @@ pub(crate) enum BadPivot {
 
 /// Writes the first place on each member's diagonal that has a `bad` pivot, as a [`Status`].
 pub(crate) fn find_on_diagonals(mut indices: MatMut, a: MatRef, bad: BadPivot) -> Result<()> {
+    if a.batch_size() == 1 && a.backend().is_host_memory() && !a.is_empty() {
+        return indices.set_from_slice(&[find_on_diagonal(a, bad)?.unwrap_or(Status::SOLVED)]);
+    }
+    find_among_pivots(indices, a.diagonal(), bad)
+}
+
+/// Like [`find_on_diagonals`], for a column of `pivots`.
+pub(crate) fn find_among_pivots(indices: MatMut, pivots: MatRef, bad: BadPivot) -> Result<()> {
     fn none(model: Value) -> Value {
         model.re.builder.constant(Type::U64, Status::SOLVED as u64).into()
     }
-    if a.is_empty() {
+    if pivots.is_empty() {
         return map(indices, [Row], |[row]| none(row));
     }
-    if a.batch_size() == 1 && a.backend().is_host_memory() {
-        return indices.set_from_slice(&[find_on_diagonal(a, bad)?.unwrap_or(Status::SOLVED)]);
-    }
-    reduce_into(indices, Reduction::Min, [Of(a.diagonal()), Row], |[pivot, row]| {
+    reduce_into(indices, Reduction::Min, [Of(pivots), Row], |[pivot, row]| {
         let is_good = match bad {
             BadPivot::Zero => pivot.max_part().ne(0.0),
             BadPivot::NotPositive => pivot.re.gt(0.0),
@@ -57,7 +62,23 @@ pub(crate) fn find_on_diagonal(a: MatRef, bad: BadPivot) -> Result<Option<usize>
 
 /// Writes `power · ln |det|` of the triangle of each member.
 pub(crate) fn ln_determinants(logs: MatMut, a: MatRef, power: f64) -> Result<()> {
-    reduce_into(logs, Reduction::Sum, [Of(a.diagonal()), Scalar(power)], |[pivot, power]| {
+    ln_products(logs, a.diagonal(), power)
+}
+
+/// Writes `power · ln |product|` of the column of `factors` of each member.
+pub(crate) fn ln_products(logs: MatMut, factors: MatRef, power: f64) -> Result<()> {
+    reduce_into(logs, Reduction::Sum, [Of(factors), Scalar(power)], |[pivot, power]| {
         (pivot.modulus().unary(Unary::Ln) * power.re).into()
     })
+}
+
+/// Writes `product / |product|` of the column of `factors` of each member, or zero.
+pub(crate) fn product_signs(mut signs: MatMut, factors: MatRef) -> Result<()> {
+    reduce_into(signs.view_mut(), Reduction::Product, [Of(factors)], |[factor]| factor.sign())?;
+    settle_signs(signs)
+}
+
+/// A long product of complex signs drifts off the unit circle, and one with a zero may be −0. This puts both right.
+pub(crate) fn settle_signs(signs: MatMut) -> Result<()> {
+    update(signs, [], |sign, []| sign.sign() + sign.constant(0.0))
 }

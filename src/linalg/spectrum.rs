@@ -106,6 +106,24 @@ pub(crate) fn apply_unit(a: MatMut, unit: MatRef, power: i64) -> Result<()> {
     update(a, [Of(unit)], |entry, [unit]| entry.widened().scaled(unit.powi(power).re))
 }
 
+/// This `status` where the `condition` holds, and that of success elsewhere.
+pub(super) fn fails_if(condition: Var, status: usize) -> Value {
+    let [failure, success] =
+        [status, Status::SOLVED].map(|code| condition.builder.constant(Type::U64, code as u64));
+    condition.select(failure, success).into()
+}
+
+/// Adds the statuses that were `found`, keeping the one to report.
+pub(super) fn record_failures(status: MatMut, found: MatRef) -> Result<()> {
+    update(status, [Of(found)], |own, [found]| own.re.min(found.re).into())
+}
+
+/// Writes the status of each member of `a`, which has failed if it is not finite.
+pub(crate) fn flag_not_finite(status: MatMut, a: MatRef) -> Result<()> {
+    let sums = reduced_to((1, 1), Reduction::Sum, [Of(a)], |[entry]| (entry.max_part() * 0.0).into())?;
+    map(status, [Of(sums.view())], |[sum]| fails_if(sum.re.is_nan(), Status::NOT_FINITE))
+}
+
 pub(super) fn has_failed(status: Value) -> Var {
     status.re.ne(status.re.builder.constant(Type::U64, Status::SOLVED as u64))
 }

@@ -9,8 +9,8 @@ pub const UPDATE_WIDTH: usize = 128;
 pub const QUARTERED_UPDATE: usize = 8192;
 /// The widest tall panel that goes to Cholesky QR whole. Splitting a wider one takes fewer operations.
 pub const TALL_QR_COLUMNS: usize = 128;
-/// The pivots that a column-pivoted QR tries at once. More would save passes, but waste more on a failed trial.
-pub const PIVOT_BLOCK: usize = 64;
+/// The most vectors that are added to a Cholesky factor one at a time. For more, reflectors are faster than so many passes over it.
+pub const MOST_ROTATED_VECTORS: usize = 8;
 /// The tiles in a domain of a tree QR. One would give the most parallelism, but merging is the
 /// slower kernel.
 pub const DOMAIN_TILES: usize = 4;

@@ -8,6 +8,8 @@ pub const TRANSFER_RATE: f64 = 15e9;
 pub const ROUND_TRIP: f64 = 50e-6;
 /// The seconds that a GPU waits on each column of a Cholesky, an LU and a QR factorization, and of an eigenproblem.
 pub const COLUMN_SECONDS: [f64; 4] = [1e-6, 2e-6, 3e-6, 10e-6];
+/// The seconds that a GPU waits on each column of a band.
+pub const BAND_COLUMN_SECONDS: f64 = 0.3e-6;
 /// On the CPU, the panels of a factorization cost about as much as this many columns done by one thread.
 pub const SERIAL_COLUMNS: f64 = 400.0;
 /// The CPU's panels take this many times as long as a product of their size.

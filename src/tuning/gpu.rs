@@ -173,3 +173,33 @@ pub fn tiles(size: usize, order: usize, count: usize) -> (usize, bool) {
         8192.. => (512, true),
     }
 }
+
+/// The most pivots of a panel that only reads its matrix. Each takes shared memory, of which a small card has 64 KiB.
+pub const WIDEST_HERMITIAN_PANEL: usize = 256;
+/// The largest panel that one block keeps in shared memory. With its pivots, it fits the smallest card's.
+pub const KEPT_PANEL_BYTES: usize = 36 << 10;
+
+/// The blocks that share a Hermitian panel of these `rows`. Meeting takes as long as two more rows for each thread would.
+pub fn hermitian_panel_blocks(rows: usize, members: usize) -> usize {
+    if members > 1 || rows <= 512 { 1 } else { rows.div_ceil(256) }
+}
+
+/// The shared memory for the rings of a block of band systems. Several blocks are then resident, and some load while others compute.
+pub const BAND_RING_BYTES: usize = 37 << 10;
+/// The products of a band that one block takes in a launch under a watchdog, with 256 more for the latency of each step.
+pub const WATCHED_BAND_PRODUCTS: usize = 1 << 25;
+
+/// The band systems that a block takes, if each has a `group` of threads. Few systems are spread over the card, and get longer runs.
+pub fn band_systems(systems: usize, group: usize, multiprocessors: usize) -> usize {
+    (systems / (4 * multiprocessors)).next_power_of_two().clamp(4, 32).min(if group > 32 {
+        1
+    } else {
+        128 / group
+    })
+}
+
+/// The length of the pieces of tridiagonal systems. Cutting takes a few dozen launches, and three times the memory traffic. The pieces and the
+/// system that joins them are each solved in order, so they are about equally long.
+pub fn tridiagonal_piece(order: usize, members: usize) -> Option<usize> {
+    (order >= 8192 && members <= 1024).then(|| (order.isqrt() * 3 / 4).next_multiple_of(4))
+}

@@ -16,7 +16,15 @@ pub fn skips_sweep(converged: usize, window: usize) -> bool {
 pub fn on_cpu(order: usize) -> SchurSizes {
     let deflation = 5 * order.isqrt() / 2;
     // A strip of this many lines stays in L2 between its copy and its product.
-    SchurSizes { is_small: order <= 100, panel: 32, deflation, bulges: deflation / 3, window: 84, strip: 240, tile: 48 }
+    SchurSizes {
+        is_small: order <= 100,
+        panel: 32,
+        deflation,
+        bulges: deflation / 3,
+        window: 84,
+        strip: 240,
+        tile: 48,
+    }
 }
 
 /// A GPU's sizes, given the largest `window` that it holds. Its sweeps are far faster than the CPU's, and its deflation is not.
@@ -25,7 +33,15 @@ pub fn on_gpu(order: usize, members: usize, window: usize, has_time_limit: bool)
     let deflation = 8 * order.isqrt() / 5;
     // One block takes as long for a matrix as the whole card does for `order / 48` of them in turn.
     let is_small = order <= (48 * members).min(if has_time_limit { 128 } else { 384 });
-    SchurSizes { is_small, panel: 32, deflation, bulges: 4 * deflation / 9, window, strip: usize::MAX, tile: 64 }
+    SchurSizes {
+        is_small,
+        panel: 32,
+        deflation,
+        bulges: 4 * deflation / 9,
+        window,
+        strip: usize::MAX,
+        tile: 64,
+    }
 }
 
 /// The threads that share a small matrix on a GPU. They all compute each reflector, so a tiny matrix has few.

@@ -197,3 +197,14 @@ pub enum Spectrum {
     /// The given number of smallest eigenvalues.
     Smallest(usize),
 }
+
+/// The signs of the eigenvalues of a Hermitian matrix, from [`inertia`](crate::LdlFactor::inertia).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Inertia {
+    /// The number of eigenvalues above zero.
+    pub positive: usize,
+    /// The number below zero.
+    pub negative: usize,
+    /// The number that are zero.
+    pub zero: usize,
+}

@@ -4,6 +4,7 @@
 
 mod api;
 mod arrays;
+mod band_solvers;
 mod bands;
 mod batches;
 mod blas;
@@ -36,6 +37,7 @@ mod memory;
 mod mixed;
 mod panels;
 mod parts;
+mod pivoted;
 mod public_matrices;
 mod qr;
 mod random_shapes;
@@ -53,3 +55,4 @@ mod svd;
 mod threads;
 mod tile_algorithms;
 mod under_valgrind;
+mod updates;

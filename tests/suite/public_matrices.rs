@@ -1,6 +1,6 @@
 //! Real problems with published answers, from the folder that `NDARRAY_ACCEL_MATRICES` names.
 //!
-//! The `.mtx` files are from the Harwell-Boeing and Bai collections, the regressions from
+//! The `.mtx` files are from the Harwell-Boeing, Bai and VDOL collections, the regressions from
 //! NIST's Statistical Reference Datasets, and the tridiagonal and bidiagonal ones from Marques and others' STCollection.
 
 use nalgebra_sparse::io::{MatrixMarketScalar, load_coo_from_matrix_market_str};
@@ -61,6 +61,17 @@ fn general_eigenproblems() {
         crate::schur::check_form::<f64>(&a, file);
         crate::lapack::assert_like_geev::<f64>(&a, file);
     }
+}
+
+#[test]
+#[ignore = "needs the public test matrices"]
+fn indefinite_and_banded() {
+    let (a, mut source) = (matrix::<f64>("tumorAntiAngiogenesis_2.mtx"), Source::<f64>::new(131));
+    let inertia = crate::pivoted::check_ldl(&mut source, &widen(&a), "a control problem");
+    assert_eq!(inertia, Inertia { positive: 183, negative: 122, zero: 0 });
+    let (sign, ln_det) = a.ldl_factor().unwrap().ln_det().unwrap();
+    assert!(sign == 1.0 && (ln_det - 511.072_586).abs() < 1e-6, "{sign}, {ln_det}");
+    crate::band_solvers::check_lu(&mut source, &widen(&matrix::<f64>("olm500.mtx")), [2, 3], "a flow");
 }
 
 #[test]

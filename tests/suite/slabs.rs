@@ -292,7 +292,8 @@ fn long_decompositions_report_their_progress() {
         assert_eq!(unlimited(&|| drop(a.singular_values().unwrap())), [1.0 / 3.0, 2.0 / 3.0, 1.0]);
         assert_eq!(unlimited(&|| drop(a.slice(s![..99, ..99]).eigh_factor().unwrap())), [0.0; 0]);
         // This matrix falls apart into small blocks, so it converges quickly.
-        let blocks = Array2::from_shape_fn((1025, 1025), |(i, j)| f32::from(i / 100 == j / 100) * (i * j % 7) as f32);
+        let blocks =
+            Array2::from_shape_fn((1025, 1025), |(i, j)| f32::from(i / 100 == j / 100) * (i * j % 7) as f32);
         let progress = unlimited(&|| drop(blocks.eigenvalues().unwrap()));
         assert!(progress.len() > 20 && progress.is_sorted() && progress.last() == Some(&1.0), "{progress:?}");
     });

@@ -195,6 +195,9 @@ fn each_kernel_once() {
     crate::eigh::each_kernel_once();
     crate::schur::each_kernel_once();
     crate::matrix_equations::each_kernel_once();
+    crate::pivoted::each_kernel_once();
+    crate::updates::each_kernel_once();
+    crate::band_solvers::each_kernel_once();
     crate::svd::each_kernel_once();
     crate::small_values::each_kernel_once();
     let mut source = Source::<f64>::new(126);

@@ -22,7 +22,12 @@ pub fn run(table: &Table, gpu: &Device) -> Result<()> {
 }
 
 /// The matrices are row-major, and are copied into columns, so the other layout is no slower.
-fn compare<A: Scalar>(table: &Table, gpu: &Device, pytorch: &mut Option<Script>, (count, n): (usize, usize)) -> Result<()> {
+fn compare<A: Scalar>(
+    table: &Table,
+    gpu: &Device,
+    pytorch: &mut Option<Script>,
+    (count, n): (usize, usize),
+) -> Result<()> {
     let case = format!("gpu/general eig {} {count}×{n}²", A::NAME);
     if !table.wants(&case) {
         return Ok(());
@@ -31,7 +36,8 @@ fn compare<A: Scalar>(table: &Table, gpu: &Device, pytorch: &mut Option<Script>,
         Some(script) => script,
         none => none.insert(Script::with_pytorch(include_str!("general.py"), "")?),
     };
-    let ([peer], a) = (script.ask(&format!("{} {count} {n}", A::NAME)), Batch::<A>::random_normal([count, n, n], 1, gpu)?);
+    let ([peer], a) =
+        (script.ask(&format!("{} {count} {n}", A::NAME)), Batch::<A>::random_normal([count, n, n], 1, gpu)?);
     let seconds = time(gpu, || a.eig_factor()?.into_parts())?;
     table.row(&case, seconds, Amount::Bytes(size_of::<A>() * a.len()), ("PyTorch", peer));
     Ok(())

@@ -3,6 +3,7 @@
 mod diagonals;
 mod eigh;
 mod expressions;
+mod further;
 mod general;
 mod integers;
 mod kernels;
@@ -35,6 +36,7 @@ pub fn run(table: &Table) -> Result<()> {
             solvers::run(table, &gpu)?;
             eigh::run(table, &gpu)?;
             svd::run(table, &gpu)?;
+            further::run(table, &gpu)?;
             general::run(table, &gpu)?;
             slabs::run(table, &gpu)?;
             mixed::run(table, &gpu)

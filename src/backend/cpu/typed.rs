@@ -93,6 +93,13 @@ pub(super) fn real<T: Native>(value: f64) -> T {
     T::from_complex64(value.into())
 }
 
+/// `|Re x| + |Im x|`, by which LAPACK compares entries.
+#[inline(always)]
+pub(super) fn size<T: Native>(x: T) -> f64 {
+    let Complex { re, im } = x.to_complex64();
+    if T::DTYPE.is_complex() { re.abs() + im.abs() } else { re.abs() }
+}
+
 /// The entries of a column of a column-major matrix.
 #[inline]
 pub(super) fn as_slice<T>(column: faer::ColMut<'_, T>) -> &mut [T] {

@@ -301,10 +301,24 @@ impl<S: Access> Matrix<S> {
         self.members(index..index + 1)
     }
 
-    /// The first `batch_size` blocks of `width` columns of one matrix, as the members of a batch.
-    pub fn column_blocks(self, width: usize, batch_size: usize) -> Self {
-        assert!(self.batch_size == 1 && width * batch_size <= self.cols);
-        Self { cols: width, batch_size, batch_stride: width as isize * self.col_stride, ..self }
+    /// The first `count` blocks of `width` columns of one matrix, as the members of a batch. It may also be all the blocks of all the members, if
+    /// those are [adjacent](Self::has_adjacent_members).
+    pub fn column_blocks(self, width: usize, count: usize) -> Self {
+        assert!(
+            self.batch_size == 1 && width * count <= self.cols
+                || self.has_adjacent_members() && width * count == self.cols
+        );
+        Self {
+            cols: width,
+            batch_size: self.batch_size * count,
+            batch_stride: width as isize * self.col_stride,
+            ..self
+        }
+    }
+
+    /// Whether each member begins where another column of the last would.
+    pub fn has_adjacent_members(&self) -> bool {
+        self.batch_size == 1 || self.rows == 0 || self.batch_stride == self.cols as isize * self.col_stride
     }
 
     /// The batch, or just its first member if the batch is one matrix broadcast.

@@ -3,6 +3,7 @@
 mod factor;
 pub(crate) mod inverse;
 mod left_looking;
+pub(crate) mod modify;
 mod solve;
 
 pub(crate) use factor::{potrf, potrf_cost};

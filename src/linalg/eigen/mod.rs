@@ -15,4 +15,4 @@ pub(super) mod diamonds;
 pub(super) mod divide;
 mod problem;
 
-pub(crate) use problem::{Eigenpairs, cost, eigh};
+pub(crate) use problem::{Eigenpairs, cost, eigh, tridiagonal_eigh};

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use super::band::{self, BandFactors};
 use super::{diamonds, divide};
-use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, ONE};
+use crate::backend::{BANDWIDTH, Bulges, Mask, MatMut, MatRef, ONE, ZERO};
 use crate::formula::Reduction;
 use crate::linalg::blas::hermitian::expand_in_place;
-use crate::linalg::blas::trsm;
+use crate::linalg::blas::{scale, trsm};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::entrywise::Arg::Of;
-use crate::linalg::entrywise::{reduced_to, update};
+use crate::linalg::entrywise::{mapped, reduced_to, update};
 use crate::linalg::grading::{GRADING, Sorted, sort_hermitian};
 use crate::linalg::progress::Stages;
 use crate::linalg::qr::geqrt_cost;
@@ -93,6 +93,30 @@ pub(crate) fn eigh(
     }
     l.iter().try_for_each(|l| trsm(vectors.view_mut().conj_if(is_transposed), ONE, l.lower().adjoint()))?;
     choose_signs(vectors, None, is_transposed, report.status.view())
+}
+
+/// Like [`eigh`], for the real tridiagonal matrix whose two diagonals are these rows.
+pub(crate) fn tridiagonal_eigh(mut pairs: Eigenpairs, main: MatRef, beside: MatRef) -> Result<()> {
+    let (n, dtype) = (main.cols(), main.dtype());
+    let mut given = main.column_major_workspace(n, if n <= BANDWIDTH { n } else { 2 })?;
+    scale(given.view_mut(), Mask::ALL, ZERO)?;
+    if n <= BANDWIDTH {
+        given.view_mut().diagonal().assign(Mask::ALL, main.t())?;
+        given.view_mut().row_range(1..).diagonal().assign(Mask::ALL, beside.t())?;
+        return eigh(pairs, given.view_mut(), None);
+    }
+    given.view_mut().column(0).assign(Mask::ALL, main.t())?;
+    given.view_mut().block(..n - 1, 1..).assign(Mask::ALL, beside.t())?;
+    let (peaks, mut values) = (peaks(given.view(), false)?, main.workspace_of(f64::DTYPE, n, 1)?);
+    normalize(given.view_mut(), peaks.view(), false)?;
+    let tridiagonal = mapped([Of(given.view())], |[entry]| entry.widened())?;
+    divide::eigh(values.view_mut(), 0..n, pairs.vectors.view_mut(), tridiagonal.view())?;
+    fill_in(&mut pairs.report, values.view(), 0, (peaks.view(), dtype), None)?;
+    if pairs.vectors.is_empty() {
+        Ok(())
+    } else {
+        choose_signs(pairs.vectors, None, false, pairs.report.status.view())
+    }
 }
 
 /// Writes all the `values`, but only the `wanted` ones to full accuracy. `a` is column-major, and has both of its triangles.

@@ -1,7 +1,7 @@
 //! Sylvester's and Lyapunov's equations, by Bartels and Stewart's method: in the bases of the two Schur forms, they are triangular.
 
+use super::hermitian_flags;
 use super::reduced::{Reduced, restore};
-use super::{fails_if, hermitian_flags, record_failures};
 use crate::Result;
 use crate::backend::{Equation, MatMut, MatRef, ONE, Status, ZERO};
 use crate::formula::{Reduction, Value};
@@ -9,7 +9,7 @@ use crate::linalg::blas::{gemm, product};
 use crate::linalg::entrywise::Arg::{Of, Scalar};
 use crate::linalg::entrywise::{map, mapped, reduced_to};
 use crate::linalg::schur::solve_triangular;
-use crate::linalg::spectrum::peaks;
+use crate::linalg::spectrum::{fails_if, peaks, record_failures};
 
 /// The kind of system that an equation comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,5 @@
 //! Integer powers, by repeated squaring.
 
-use super::fails_if;
 use crate::Result;
 use crate::backend::{MatMut, Pivoting, Status, Workspace};
 use crate::linalg::blas::{product, set_identity};
@@ -9,7 +8,7 @@ use crate::linalg::entrywise::{map, update};
 use crate::linalg::lu::{LuFactors, getrf};
 use crate::linalg::reduce::{BadPivot, find_on_diagonals};
 use crate::linalg::solve::Invert;
-use crate::linalg::spectrum::{is_lone_and_not_finite, or_nan, peaks};
+use crate::linalg::spectrum::{fails_if, is_lone_and_not_finite, or_nan, peaks, record_failures};
 
 /// Overwrites `a` with this power of it. A negative one is a power of the inverse.
 pub(crate) fn power(mut a: MatMut, mut status: MatMut, exponent: i32) -> Result<()> {
@@ -27,7 +26,7 @@ pub(crate) fn power(mut a: MatMut, mut status: MatMut, exponent: i32) -> Result<
             (a.to_column_major()?, a.index_workspace(a.rows())?, a.index_workspace(1)?);
         getrf(lu.view_mut(), pivots.view_mut(), Pivoting::Partial)?;
         find_on_diagonals(zeros.view_mut(), lu.view(), BadPivot::Zero)?;
-        super::record_failures(status.view_mut(), zeros.view())?;
+        record_failures(status.view_mut(), zeros.view())?;
         LuFactors { lu: lu.view(), pivots: pivots.view() }.invert(a.view_mut())?;
     }
     let (bits, mut power) = (exponent.unsigned_abs().max(1), None::<Workspace>);

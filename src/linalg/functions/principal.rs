@@ -4,7 +4,6 @@
 //! `U² = T`, and the rest of a logarithm from roots.
 
 use super::reduced::{Reduced, restore};
-use super::{fails_if, record_failures};
 use crate::Result;
 use crate::backend::fused::{Unary, Var};
 use crate::backend::{Equation, MatMut, MatRef, Status, Workspace};
@@ -13,7 +12,7 @@ use crate::linalg::entrywise::Arg::{Col, Of, Row, Scalar};
 use crate::linalg::entrywise::{any, map, mapped, one_if, reduced_to, total, update};
 use crate::linalg::polynomial::{DEGREE, Powers};
 use crate::linalg::schur::{reorder, solve_triangular};
-use crate::linalg::spectrum::{has_failed, peaks};
+use crate::linalg::spectrum::{fails_if, has_failed, peaks, record_failures};
 
 /// The most roots that a logarithm takes. Each halves it, and it is not finite if this many are too few.
 const MOST_ROOTS: usize = 1100;

@@ -4,7 +4,6 @@
 //! A deficient problem is reduced to as many equations as its rank, all of which can be met. Only then do
 //! the units come back, to choose the shortest of the solutions.
 
-mod basis;
 mod batch;
 mod independent;
 mod rank;

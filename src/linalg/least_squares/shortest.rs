@@ -8,13 +8,15 @@
 //! the equations are met however well or badly the free ones were chosen.
 
 use super::Tolerances;
-use super::basis::choose_basis;
 use super::scaling::{Exponents, lengths, scale_lines};
-use crate::backend::{Mask, MatRef, ONE, RowSwaps, Workspace, ZERO};
+use crate::backend::{Mask, MatRef, ONE, Workspace, ZERO};
 use crate::linalg::blas::{gemm, scale, set_identity, trsm};
 use crate::linalg::cholesky::inverse::trtri;
-use crate::linalg::lu::laswp;
-use crate::linalg::qr::OwnedQr;
+use crate::linalg::entrywise::gather_rows;
+use crate::linalg::pivoted::qr::{self, Preference};
+use crate::linalg::pivoted::unpermute;
+use crate::linalg::qr::{OwnedQr, t_shape};
+use crate::linalg::tiling;
 use crate::{Op, Result, UnitDiag};
 
 /// Units within this factor of each other cost LQ too few digits to matter.
@@ -81,13 +83,10 @@ fn by_lq(t: MatRef, c: MatRef, units: &[f64]) -> Result<Workspace> {
 }
 
 fn by_basis(t: MatRef, c: MatRef, units: &[f64], tolerances: Tolerances) -> Result<Workspace> {
-    let ((rank, n), mut units) = (t.shape(), units.to_vec());
-    let exchanges = choose_basis(t, &units, tolerances)?;
-    let mut indices = t.index_workspace(rank)?;
-    indices.set_from_slice(&exchanges)?;
-    let (swaps, mut columns) = (RowSwaps::new(indices.view(), 0), t.to_column_major()?);
-    laswp(columns.view_mut().t(), swaps)?;
-    exchanges.into_iter().enumerate().for_each(|(j, other)| units.swap(j, other));
+    let ((rank, n), order) = (t.shape(), choose_basis(t, units, tolerances)?);
+    let mut columns = t.column_major_workspace(rank, n)?;
+    gather_rows(columns.view_mut().t(), t.t(), order.view())?;
+    let units = Vec::from_iter(order.to_vec::<usize>()?.into_iter().map(|j| units[j]));
     let ((basic_units, free_units), (basic, free)) = (units.split_at(rank), columns.view().split_cols(rank));
     let basis = OwnedQr::new(basic.to_column_major()?)?;
 
@@ -112,7 +111,24 @@ fn by_basis(t: MatRef, c: MatRef, units: &[f64], tolerances: Tolerances) -> Resu
     gemm(y_basic.view_mut(), -ONE, free, y_free.view(), ONE)?;
     basis.rotate(y_basic.view_mut())?;
     trsm(y_basic, ONE, basis.factors().r())?;
-    laswp(y.view_mut(), swaps.undone()).map(|()| y)
+    let mut solution = y.workspace(n, y.cols())?;
+    unpermute(solution.view_mut(), y.view(), order.view()).map(|()| solution)
+}
+
+/// An order of the columns of `t` that begins with a basis. Column `j` stands for one that is `units[j]` times as large, and the largest come first.
+///
+/// However large its unit, a column of which only rounding remains must not be in it, and one of which little remains would make it ill-conditioned.
+fn choose_basis(t: MatRef, units: &[f64], tolerances: Tolerances) -> Result<Workspace> {
+    let ((rank, n), units) = (t.shape(), t.f64_column(units)?);
+    let ([ib, count], mut order) = (t_shape([rank, n], tiling(&t)), t.index_workspace(n)?);
+    let [mut factors, mut blocks] =
+        [t.column_major_workspace(rank, n)?, t.column_major_workspace(ib, count)?];
+    let preference = Preference {
+        units: units.view(),
+        share: tolerances.growth.recip(),
+        rounding: 4.0 * (n as f64).sqrt() * tolerances.noise,
+    };
+    qr::factor(factors.view_mut(), blocks.view_mut(), order.view_mut(), t, Some(preference)).map(|()| order)
 }
 
 /// `W`, in the variables `x`, with zeros for the entries that rounding could have made.

@@ -7,8 +7,9 @@ use crate::formula::{Reduction, Value};
 use crate::linalg::blas::{gemm, set_identity, trsm};
 use crate::linalg::condition::reciprocal_conditions;
 use crate::linalg::entrywise::Arg::{Of, Row};
-use crate::linalg::entrywise::{reduce_into, update};
+use crate::linalg::entrywise::reduce_into;
 use crate::linalg::halve;
+use crate::linalg::reduce::settle_signs;
 use crate::linalg::solve::{Condition, Invert, Solve, sweep};
 use crate::tuning::algo::DENSE_IDENTITY_ORDER;
 use crate::{Op, Result};
@@ -28,8 +29,7 @@ impl<'a> LuFactors<'a> {
     /// Writes `det A / |det A|` for each member, or zero if it is singular.
     pub fn determinant_signs(self, mut signs: MatMut) -> Result<()> {
         self.signed_product(signs.view_mut(), |pivot| pivot.sign())?;
-        // A long product of complex signs drifts off the unit circle, and one with a zero may be −0.
-        update(signs, [], |sign, []| sign.sign() + sign.constant(0.0))
+        settle_signs(signs)
     }
 
     /// Writes `det A` of each member.

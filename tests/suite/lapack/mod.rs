@@ -5,6 +5,7 @@ mod blas;
 mod factors;
 mod general;
 mod householder;
+mod pivoted;
 mod spectra;
 mod stacked;
 

@@ -1,5 +1,6 @@
 //! The primitives of the CPU.
 
+mod banded;
 pub(crate) mod blas;
 pub(crate) mod cholesky;
 pub(crate) mod combine;
@@ -12,6 +13,7 @@ mod gemv;
 pub(crate) mod hermitian;
 pub(crate) mod lu;
 pub(crate) mod pairwise;
+mod pivoted;
 pub(crate) mod qr;
 pub(crate) mod rounding;
 pub(crate) mod schur;
@@ -19,3 +21,4 @@ pub(crate) mod tiles;
 pub(crate) mod tiny;
 pub(crate) mod transpose;
 pub(super) mod trsv;
+mod updates;

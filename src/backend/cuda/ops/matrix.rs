@@ -2,6 +2,7 @@
 
 use crate::backend::cuda::jit::kernel::mirror;
 use crate::backend::{Access, Matrix};
+use crate::types::element::DType;
 
 mirror! {
     /// `Matrix` in matrix.cuh.
@@ -51,6 +52,11 @@ impl DeviceMatrix {
         Self { start, row_stride: -self.row_stride, ..self }
     }
 
+    /// A matrix of this height, and of these `cols`, for a kernel that gives it storage of its own.
+    pub fn with_cols(self, cols: usize) -> Self {
+        Self { cols, ..self }
+    }
+
     pub fn t(self) -> Self {
         Self {
             rows: self.cols,
@@ -60,4 +66,29 @@ impl DeviceMatrix {
             ..self
         }
     }
+}
+
+/// Checks that an `operand` has this type and shape, and a member for each of the `model`'s. Its strides may be any.
+pub(super) fn strided(
+    operand: &Matrix<impl Access>,
+    dtype: DType,
+    shape: (usize, usize),
+    model: &Matrix<impl Access>,
+) -> DeviceMatrix {
+    assert!(
+        (operand.dtype(), operand.shape(), operand.batch_size()) == (dtype, shape, model.batch_size())
+            && !operand.is_conjugated()
+    );
+    operand.into()
+}
+
+/// Like [`strided`], for an operand whose columns are runs.
+pub(super) fn columns(
+    operand: &Matrix<impl Access>,
+    dtype: DType,
+    shape: (usize, usize),
+    model: &Matrix<impl Access>,
+) -> DeviceMatrix {
+    assert!(operand.is_empty() || operand.rows() == 1 || operand.strides().0 == 1);
+    strided(operand, dtype, shape, model)
 }

@@ -1,5 +1,6 @@
 //! The primitives of a GPU. Each file is next to the kernels that it launches.
 
+pub(crate) mod band;
 pub(crate) mod blas;
 pub(crate) mod cholesky;
 pub(crate) mod combine;
@@ -10,6 +11,7 @@ pub(crate) mod fused;
 pub(crate) mod integer;
 mod matrix;
 pub(crate) mod panel;
+pub(crate) mod pivoted;
 pub(crate) mod reflector;
 pub(crate) mod schur;
 mod source;

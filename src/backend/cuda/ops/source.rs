@@ -13,6 +13,17 @@ macro_rules! source {
 }
 pub(super) use source;
 
+/// Defines a function that names each kernel's instance for an element type.
+macro_rules! kernels {
+    ($($name:ident($job:ty) in $file:literal;)+) => {$(
+        pub(crate) fn $name(dtype: $crate::types::element::DType) -> $crate::backend::cuda::jit::kernel::Kernel<$job> {
+            use $crate::backend::cuda::jit::kernel::{Argument::Type, Kernel};
+            Kernel::new(source!($file), concat!(stringify!($name), "<{}>"), [Type(dtype)])
+        }
+    )+};
+}
+pub(super) use kernels;
+
 macro_rules! headers {
     ($($file:literal),+ $(,)?) => { &[$(($file, include_str!($file))),+] };
 }
@@ -39,6 +50,6 @@ pub(super) const HEADERS: &[File] = headers![
     "schur/balance.cuh",
     "schur/blocks.cuh",
     "schur/bulge.cuh",
-    "schur/group.cuh",
+    "group.cuh",
     "schur/similarity.cuh",
 ];

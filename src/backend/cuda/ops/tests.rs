@@ -81,6 +81,7 @@ impl Catalogue {
                 all.add_linear_algebra(dtype);
             }
         }
+        all.add(pivoted::invert_permutation());
         all.add(eigen::bisection::kernel());
         all.add(integer::join_spans_kernel());
         eigen::merge::STAGES.into_iter().for_each(|stage| all.add(eigen::merge::stage_kernel(stage)));
@@ -108,6 +109,11 @@ impl Catalogue {
         self.add(eigen::chase::kernel(dtype, true));
         self.add(eigen::diamonds::kernel(dtype));
         self.add(eigen::one_stage::kernel(dtype));
+        self.add(pivoted::hermitian_panel(dtype));
+        self.add(pivoted::modify_cholesky(dtype));
+        (0..3).for_each(|reach| self.add(super::band::sweep_kernel(dtype, reach)));
+        self.add(super::band::factor_kernel(dtype, false));
+        self.add(super::band::factor_kernel(dtype, true));
         self.add(schur::small_schur(dtype));
         self.add(schur::balance(dtype));
         self.add(schur::reflect_panel_column(dtype));

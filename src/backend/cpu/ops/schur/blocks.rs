@@ -1,7 +1,7 @@
 //! The equation for one block of a matrix that stands between two diagonal blocks of Schur forms. It has up to four unknowns.
 
-use super::dense::{Dense, size};
-use crate::backend::cpu::typed::{Native, real};
+use super::dense::Dense;
+use crate::backend::cpu::typed::{Native, real, size};
 
 /// A matrix of up to two rows and columns, by rows.
 pub(super) type Entries<T> = [[T; 2]; 2];

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
-use super::dense::{Dense, power_of_two, size, squared};
+use super::dense::{Dense, power_of_two, squared};
 use crate::backend::cpu::runtime::vectors::vectorized;
-use crate::backend::cpu::typed::{Native, real};
+use crate::backend::cpu::typed::{Native, real, size};
 use crate::backend::{Chain, MatMut};
 
 /// Whether the subdiagonal entry in row `k` can be set to zero without changing even a small eigenvalue beside it (Ahues and Tisseur, 1997).

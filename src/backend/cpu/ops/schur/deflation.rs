@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
-use super::dense::{Dense, frequency, size};
+use super::dense::{Dense, frequency};
 use super::iteration::{iterate, reduce_to_hessenberg};
 use super::similarity::Similarity;
-use crate::backend::cpu::typed::Native;
+use crate::backend::cpu::typed::{Native, size};
 use crate::backend::{Deflation, MatMut, Status};
 
 /// Moves the block of `len` rows at `from` up to row `to`, or until a swap would be unstable. Returns the row that it has reached.

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut, Range};
 
 use num_complex::Complex64;
 
-use crate::backend::cpu::typed::Native;
+use crate::backend::cpu::typed::{Native, size};
 use crate::backend::{MatMut, MatRef};
 
 /// A column-major matrix with a spare row and column of zeros, so that a reflector of two entries can pass for one of three.
@@ -165,13 +165,6 @@ pub(super) fn joins_pair<T: Native>(below: T) -> bool {
 pub(super) fn frequency<T: Native>(below: T, above: T) -> f64 {
     let [below, above] = [size(below), size(above)];
     if below == above { below } else { below.sqrt() * above.sqrt() }
-}
-
-/// `|Re x| + |Im x|`.
-#[inline(always)]
-pub(super) fn size<T: Native>(x: T) -> f64 {
-    let Complex64 { re, im } = x.to_complex64();
-    if T::DTYPE.is_complex() { re.abs() + im.abs() } else { re.abs() }
 }
 
 /// `|x|²`.

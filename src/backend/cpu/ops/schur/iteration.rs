@@ -6,11 +6,11 @@ use num_complex::Complex64;
 
 use super::balance::balance;
 use super::bulge::{is_negligible, move_bulge};
-use super::dense::{Dense, least_size, size};
+use super::dense::{Dense, least_size};
 use super::similarity::{Roots, Similarity};
 use crate::backend::cpu::ops::eigen::vectors::{axpy, dot, make_reflector};
 use crate::backend::cpu::runtime::vectors::vectorized;
-use crate::backend::cpu::typed::{Native, real};
+use crate::backend::cpu::typed::{Native, real, size};
 use crate::backend::{Balancing, Chain, MatMut, Status};
 
 /// The sweeps without a deflation after which a subdiagonal entry need only be small beside the norm, and those after which the iteration

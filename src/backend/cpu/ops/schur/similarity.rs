@@ -5,10 +5,10 @@ use std::ops::Range;
 use num_complex::Complex64;
 
 use super::blocks::{self, Block, Guard};
-use super::dense::{Dense, least_size, size, squared};
+use super::dense::{Dense, least_size, squared};
 use crate::backend::cpu::ops::eigen::vectors::{binade, max_part};
 use crate::backend::cpu::runtime::vectors::vectorized;
-use crate::backend::cpu::typed::{Native, real};
+use crate::backend::cpu::typed::{Native, real, size};
 
 /// `D ← Uᴴ D U`, for a copy `D` of a diagonal block. Both are stored by rows.
 pub(super) struct Similarity<T> {

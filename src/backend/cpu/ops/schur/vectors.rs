@@ -6,10 +6,10 @@ use std::ops::Range;
 use num_complex::{Complex, Complex64};
 
 use super::blocks::{self, Block, Guard};
-use super::dense::{Dense, frequency, joins_pair, least_size, power_of_two, size};
+use super::dense::{Dense, frequency, joins_pair, least_size, power_of_two};
 use crate::backend::cpu::ops::eigen::vectors::{axpy, max_part};
 use crate::backend::cpu::runtime::vectors::vectorized;
-use crate::backend::cpu::typed::{Native, as_slice, real};
+use crate::backend::cpu::typed::{Native, as_slice, real, size};
 use crate::backend::{MatMut, MatRef, PackedVectors};
 use crate::types::element::Format;
 

@@ -1,6 +1,6 @@
 // Balancing, as `Balancing` in schur.rs describes it.
 #pragma once
-#include "schur/group.cuh"
+#include "group.cuh"
 
 struct Balancing {
     Matrix<double> record, unit;

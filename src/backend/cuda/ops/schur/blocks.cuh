@@ -1,6 +1,6 @@
 // The equation for one block of a matrix that stands between two diagonal blocks of Schur forms. It has up to four unknowns.
 #pragma once
-#include "schur/group.cuh"
+#include "group.cuh"
 
 // A matrix of up to two rows and columns. Its other entries are zero.
 template <class T>

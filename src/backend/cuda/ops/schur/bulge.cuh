@@ -1,7 +1,7 @@
 // The steps of the QR iteration, with two shifts to a bulge, for real and complex matrices alike.
 #pragma once
 #include "eigen/reflection.cuh"
-#include "schur/group.cuh"
+#include "group.cuh"
 
 // Whether the subdiagonal entry in row k can be set to zero without changing even a small eigenvalue beside it (Ahues and Tisseur, 1997).
 template <class T>

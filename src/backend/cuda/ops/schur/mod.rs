@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use super::matrix::DeviceMatrix;
-use super::source::source;
+use super::matrix::{DeviceMatrix, columns, strided};
+use super::source::{kernels, source};
 use crate::Result;
 use crate::backend::cuda::gpu::Gpu;
-use crate::backend::cuda::jit::kernel::Argument::Type;
-use crate::backend::cuda::jit::kernel::{Kernel, mirror};
+use crate::backend::cuda::jit::kernel::mirror;
 use crate::backend::cuda::jit::launch::{Grid, THREADS, WARP};
 use crate::backend::{
     Access, Balancing, Chain, Coefficient, Equation, HessenbergPanel, MatMut, MatRef, Matrix, PackedVectors,
@@ -120,14 +119,6 @@ mirror! {
     }
 }
 
-/// Defines a function that names each kernel's instance for an element type.
-macro_rules! kernels {
-    ($($name:ident($job:ty) in $file:literal;)+) => {$(
-        pub(crate) fn $name(dtype: DType) -> Kernel<$job> {
-            Kernel::new(source!($file), concat!(stringify!($name), "<{}>"), [Type(dtype)])
-        }
-    )+};
-}
 kernels! {
     small_schur(SmallSchur) in "small_schur.cu";
     balance(Balance) in "large.cu";
@@ -138,31 +129,6 @@ kernels! {
     substitute(Substitution) in "vectors.cu";
     finish_eigenvectors(Finishing) in "vectors.cu";
     solve_tiles(Tiles) in "tiles.cu";
-}
-
-/// Checks that an `operand` has this type and shape, and a member for each of the `model`'s. Its strides may be any.
-fn strided(
-    operand: &Matrix<impl Access>,
-    dtype: DType,
-    shape: (usize, usize),
-    model: &Matrix<impl Access>,
-) -> DeviceMatrix {
-    assert!(
-        (operand.dtype(), operand.shape(), operand.batch_size()) == (dtype, shape, model.batch_size())
-            && !operand.is_conjugated()
-    );
-    operand.into()
-}
-
-/// Like [`strided`], for an operand whose columns are runs.
-fn columns(
-    operand: &Matrix<impl Access>,
-    dtype: DType,
-    shape: (usize, usize),
-    model: &Matrix<impl Access>,
-) -> DeviceMatrix {
-    assert!(operand.is_empty() || operand.rows() == 1 || operand.strides().0 == 1);
-    strided(operand, dtype, shape, model)
 }
 
 /// A square of the `model`'s type, and of this `order`.

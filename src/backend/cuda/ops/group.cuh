@@ -53,7 +53,7 @@ struct Group {
 
     void sync() const {
         if (size > WARP) __syncthreads();
-        else __syncwarp(lanes);
+        else if (size > 1) __syncwarp(lanes);
     }
 
     // Calls `visit(i)` for this lane's share of the indices in a range.
@@ -68,10 +68,11 @@ struct Group {
         sync(), each(first, end, visit), sync();
     }
 
-    // Calls `visit(i, j)` for this lane's share of a matrix, with a warp to a column.
+    // Calls `visit(i, j)` for this lane's share of a matrix, with up to a warp to a column.
     template <class Visit>
     void each_entry(int rows, int cols, Visit visit) const {
-        const int down = lesser(size, WARP);
+        int down = lesser(size, WARP);
+        while (down > 1 && down >= 2 * rows) down /= 2;
         for (int j = lane / down; j < cols; j += size / down)
             for (int i = lane % down; i < rows; i += down) visit(i, j);
     }

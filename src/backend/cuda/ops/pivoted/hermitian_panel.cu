@@ -1,0 +1,276 @@
+// A panel of a Hermitian factorization with pivots. See `HermitianPanel` in pivoted.rs.
+//
+// Each thread keeps its own rows of W = L D. One block takes a member of a batch, and several share a single matrix. They meet once for each
+// column that is searched, to agree on its largest entry.
+#include "group.cuh"
+#include "messages.cuh"
+
+// The largest key so far. The first row wins a tie.
+struct Best {
+    double key;
+    int row, is_pivot;
+
+    void join(Best other) {
+        if (other.key > key || (other.key == key && other.row < row)) *this = other;
+    }
+};
+
+// One column of W, and how its column of L follows: (own · w − cross · w′) / divisor, where w′ is its partner in a 2×2 pivot.
+template <class T>
+struct alignas(16) Pivot {
+    T cross, below;
+    Real<T> diagonal, own, divisor;
+    int row, column, partner;
+};
+
+template <class T>
+struct HermitianPanel {
+    Matrix<T> a, l, w, x, y, below;
+    Matrix<u64> order, rank;
+    Matrix<double> criteria;
+    // For each row: what remains of its diagonal entry, and its place among the pivots, or −1.
+    Matrix<Real<T>> rests;
+    Matrix<int> places;
+    // Two rounds of messages, with one from each block.
+    Tagged<Best>* mail;
+    int first, end;
+    u32 blocks, keeps_w, moves_a, is_rook;
+};
+
+template <class T>
+struct Elimination {
+    using R = Real<T>;
+    const HermitianPanel<T>& job;
+    const i64 member;
+    const int part;
+    int first, len, taken = 0;
+    u32 round = 0;
+    Matrix<T> a;
+    Columns<T> w;
+    R* rests;
+    int* places;
+    // These are in shared memory. `destinations` has the new place of each of the first rows, or −1.
+    Pivot<T>* pivots;
+    T* weights;
+    int* destinations;
+
+    explicit Elimination(const HermitianPanel<T>& job) : job(job), member(blockIdx.x / job.blocks), part(blockIdx.x % job.blocks), w(job.w, member) {
+        first = job.first + (job.is_rook && job.first > 0 && is_nonzero(job.below.member(member).get(job.first - 1, 0)));
+        len = job.l.rows - first, a = job.a.member(member), a.start += first * (a.row_stride + a.col_stride);
+        rests = job.rests.member(member).start, places = job.places.member(member).start;
+        const int width = job.end - job.first + 1;
+        pivots = dynamic_shared<Pivot<T>>(), weights = reinterpret_cast<T*>(pivots + width);
+        if (job.keeps_w) w.start = weights + width, w.stride = w.rows | 1;
+        destinations = reinterpret_cast<int*>(weights + width + (job.keeps_w ? w.stride * w.cols : 0));
+        for (int k = threadIdx.x; k < width; k += blockDim.x) destinations[k] = -1;
+        each_row([&](int i) { places[i] = -1; });
+        __syncthreads();
+    }
+
+    template <class Visit>
+    void each_row(Visit visit) const {
+        for (int i = part * blockDim.x + threadIdx.x; i < len; i += job.blocks * blockDim.x) visit(i);
+    }
+
+    T entry(int i, int j) const { return i < j ? conj(a.get(j, i)) : a.get(i, j); }
+
+    T multiplier(int i, const Pivot<T>& pivot) const {
+        return (pivot.partner == pivot.column ? w(i, pivot.column) : w(i, pivot.column) * pivot.own - w(i, pivot.partner) * pivot.cross) / pivot.divisor;
+    }
+
+    static Best over_block(Best best) {
+        __shared__ Best of_warps[THREADS / WARP];
+        for (int distance = WARP / 2; distance > 0; distance /= 2) {
+            auto beside = [&](auto value) { return __shfl_xor_sync(WHOLE_WARP, value, distance); };
+            best.join({beside(best.key), beside(best.row), beside(best.is_pivot)});
+        }
+        __syncthreads();
+        if (blockDim.x == WARP) return best;
+        if (threadIdx.x % WARP == 0) of_warps[threadIdx.x / WARP] = best;
+        __syncthreads();
+        for (int warp = 0; warp < blockDim.x / WARP; ++warp) best.join(of_warps[warp]);
+        return best;
+    }
+
+    // The best of all threads. It is also a barrier, after which each sees what the others have written.
+    Best agree(Best best) {
+        best = over_block(best);
+        if (job.blocks == 1) return best;
+        Tagged<Best>* const mail = job.mail + ++round % 2 * job.blocks;
+        if (threadIdx.x == 0) __threadfence(), mail[part].send(best, round);
+        if (threadIdx.x < job.blocks) best = mail[threadIdx.x].receive(round), __threadfence();
+        return over_block(best);
+    }
+
+    // Brings column c of A up to date in a `column` of W, and visits its entries in the other rows that are left.
+    template <class Visit>
+    void fetch(int c, int column, Visit visit) {
+        for (int k = threadIdx.x; k < taken; k += blockDim.x) weights[k] = -conj(multiplier(c, pivots[k]));
+        __syncthreads();
+        each_row([&](int i) {
+            const bool is_left = places[i] < 0;
+            T sum = entry(i, c), other{};
+#pragma unroll 8
+            for (int k = 0; k < taken; ++k) other = plus_product(other, w(i, pivots[k].column), weights[k]);
+            w(i, column) = sum = is_left ? sum + other : T{};
+            if (is_left && i != c) visit(i, sum);
+        });
+    }
+
+    void take(Pivot<T> pivot) {
+        if (threadIdx.x == 0) {
+            pivots[taken] = pivot;
+            if (pivot.row <= job.end - job.first) destinations[pivot.row] = taken;
+        }
+        if (pivot.row % (job.blocks * blockDim.x) == part * blockDim.x + threadIdx.x) places[pivot.row] = taken;
+        ++taken;
+        __syncthreads();
+    }
+
+    void take(int row, int column, R diagonal) { take({T{}, T{}, diagonal, 1, diagonal == 0 ? 1 : diagonal, row, column, column}); }
+
+    struct Candidate {
+        int row, column, next;
+        R diagonal, largest;
+    };
+
+    Candidate search(int c, int column) {
+        Best best = {0, c};
+        fetch(c, column, [&](int i, T entry) { if (size(entry) > best.key) best = {size(entry), i}; });
+        best = agree(best);
+        return {c, column, best.row, re(w(c, column)), R(best.key)};
+    }
+
+    // Two columns of W are free at any time. A search writes to the one that was not read last, so a slow block can still read that.
+    void take_by_rook() {
+        constexpr R ALPHA = 0.6403882032022076;
+        for (int row = 0, free = 0, spare = 1, unused = 2; first + taken < job.end;) {
+            while (destinations[row] >= 0) ++row;
+            for (Candidate own = search(row, free);;) {
+                if (!(fabs(own.diagonal) < ALPHA * own.largest)) {
+                    take(own.row, own.column, own.diagonal);
+                    free = spare, spare = unused++;
+                    break;
+                }
+                const Candidate other = search(own.next, spare);
+                // The entry that joins the two has been computed twice, so it may seem to be a little larger the second time.
+                if (fabs(other.diagonal) < ALPHA * other.largest && other.largest <= own.largest * R(other.next == own.row ? 1.05 : 1)) {
+                    const T below = w(other.row, own.column);
+                    const R size = modulus(below), divisor = size * (own.diagonal / size * (other.diagonal / size) - 1);
+                    take({below / size, below, own.diagonal, other.diagonal / size, divisor, own.row, own.column, other.column});
+                    take({conj(below) / size, T{}, other.diagonal, own.diagonal / size, divisor, other.row, other.column, own.column});
+                    free = unused++, spare = unused++;
+                    break;
+                }
+                spare = own.column, own = other;
+            }
+        }
+    }
+
+    void take_from_diagonal() {
+        const Matrix<double> criteria = job.criteria.member(member);
+        const u64* const order = job.order.member(member).start + first;
+        Best best = {-1};
+        auto offer = [&](int i, R rest) {
+            const i64 row = first == 0 ? i : lesser<u64>(order[i], criteria.rows - 1);
+            const double weight = criteria.get(row, 0), floor = criteria.get(row, 1), bound = criteria.get(row, 2);
+            rests[i] = rest;
+            best.join({rest > floor ? rest * weight : bound, i, rest > floor});
+        };
+        each_row([&](int i) { offer(i, re(a.get(i, i))); });
+        while (first + taken < job.end) {
+            const Best chosen = agree(best);
+            if (!chosen.is_pivot) break;
+            const R pivot = rests[chosen.row], scale = 1 / sqrt(pivot);
+            best = {-1};
+            fetch(chosen.row, taken, [&](int i, T entry) { offer(i, rests[i] - squared(entry * scale)); });
+            take(chosen.row, taken, pivot);
+        }
+    }
+
+    int destination(int i) const { return i < taken ? destinations[i] : places[i] < 0 ? i : places[i]; }
+
+    // Makes all the moves in one column, by a warp. There are at most two pivots for each lane.
+    template <class V>
+    void move_rows(V* column) const {
+        const int lane = threadIdx.x % WARP;
+        V chosen[2], displaced[2];
+        for (int half = 0, k = lane; half < 2; ++half, k += WARP)
+            if (k < taken) chosen[half] = column[pivots[k].row], displaced[half] = column[k];
+        __syncwarp();
+        for (int half = 0, k = lane; half < 2; ++half, k += WARP) {
+            if (k < taken) column[k] = chosen[half];
+            if (k < taken && destinations[k] >= taken) column[destinations[k]] = displaced[half];
+        }
+    }
+
+    void finish() {
+        __syncthreads();
+        if (threadIdx.x == 0) {
+            for (int k = 0, displaced = 0; k < taken; ++k) {
+                if (pivots[k].row < taken) continue;
+                while (destinations[displaced] >= 0) ++displaced;
+                destinations[displaced] = pivots[k].row;
+            }
+        }
+        agree({});
+        // The displaced rows and columns are read in the panel's columns, and written in the others.
+        if (job.moves_a && taken < len) {
+            each_row([&](int i) {
+                const int place = destination(i);
+                for (int from = 0; from < taken && place >= taken; ++from) {
+                    const int to = destinations[from];
+                    if (to < taken || (i < taken && place < to)) continue;
+                    if (place < to) a.set(to, place, conj(entry(i, from)));
+                    else a.set(place, to, entry(i, from));
+                }
+            });
+            agree({});
+        }
+
+        const Columns<T> l(job.l, member), x(job.x, member), y(job.y, member);
+        u64* const order = job.order.member(member).start + first;
+        each_row([&](int i) {
+            const int place = destination(i);
+            if (first == 0) order[place] = i;
+#pragma unroll 4
+            for (int k = 0; k < taken; ++k) {
+                const Pivot<T>& pivot = pivots[k];
+                const R diagonal = job.is_rook ? pivot.diagonal : sqrt(pivot.diagonal);
+                const T own = w(i, pivot.column), entry = job.is_rook ? multiplier(i, pivot) : own / diagonal;
+                const bool is_in_pair = place == k + 1 && is_nonzero(pivot.below);
+                if (place >= k) l(first + place, first + k) = place == k ? number<T>(diagonal) : is_in_pair ? T{} : entry;
+                if (k < x.cols) x(first + place, k) = place < taken ? T{} : entry, y(first + place, k) = place < taken ? T{} : job.is_rook ? own : entry;
+            }
+            for (int k = taken; k < x.cols; ++k) x(first + place, k) = y(first + place, k) = T{};
+        });
+        const int warps = job.blocks * blockDim.x / WARP;
+        for (int j = (part * blockDim.x + threadIdx.x) / WARP; j <= first && first > 0; j += warps) {
+            if (j < first) move_rows(&l(first, j));
+            else move_rows(order);
+        }
+        if (part == 0 && job.is_rook)
+            for (int k = threadIdx.x; k < taken; k += blockDim.x) job.below.member(member).set(first + k, 0, pivots[k].below);
+    }
+};
+
+template <class T>
+__global__ __launch_bounds__(THREADS) void hermitian_panel(const __grid_constant__ HermitianPanel<T> job) {
+    Elimination<T> elimination(job);
+    u64* const rank = job.rank.member(elimination.member).start;
+    const bool goes_on = !job.is_rook && (job.first == 0 || *rank == job.first);
+    if (job.is_rook) elimination.take_by_rook();
+    else if (goes_on) elimination.take_from_diagonal();
+    elimination.finish();
+    if (goes_on && elimination.part == 0 && threadIdx.x == 0) *rank = job.first + elimination.taken;
+}
+
+struct Inversion {
+    Matrix<u64> places, order;
+    i64 members;
+};
+
+__global__ __launch_bounds__(THREADS) void invert_permutation(const Inversion job) {
+    const i64 index = i64(blockIdx.x) * THREADS + threadIdx.x, n = job.order.rows, member = index / n;
+    if (member < job.members) job.places.member(member).set(lesser<u64>(job.order.member(member).get(index % n, 0), n - 1), 0, index % n);
+}
