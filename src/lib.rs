@@ -96,7 +96,7 @@ pub mod guide {
         )+};
     }
     pages!(accuracy "accuracy", architecture "architecture", coming_from "coming-from", devices "devices");
-    pages!(general_eigenvalues "general-eigenvalues");
+    pages!(factorizations "factorizations", general_eigenvalues "general-eigenvalues");
     pages!(eigenvalues "eigenvalues", expressions "expressions", kernels "kernels", least_squares "least-squares");
     pages!(matrix_functions "matrix-functions", mixed_precision "mixed-precision", performance "performance");
     pages!(sharing "sharing", singular_values "singular-values", solvers "solvers");

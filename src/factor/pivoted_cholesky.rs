@@ -149,7 +149,7 @@ pub(crate) struct PivotedCholesky {
 }
 
 impl PivotedCholesky {
-    /// Takes up to `most` pivots. The rank is not known beforehand, so it tries a narrow factor first, and then wider ones.
+    /// Takes up to `most` pivots. The rank is not known beforehand, so for a large matrix it tries a narrow factor first, and then wider ones.
     pub fn of(operation: &'static str, a: View, cutoff: Option<f64>, most: usize) -> Result<Factored<Self>> {
         check_cutoff(operation, cutoff)?;
         let n = square(operation, &a)?;
@@ -160,7 +160,7 @@ impl PivotedCholesky {
         plan.with_backend(&[a.view()], |backend| {
             let widths = std::iter::successors(Some(HermitianPanel::WIDTH + 1), |width| width.checked_mul(4));
             let mut narrow = widths.take_while(|&width| {
-                2 * width < most && cholesky::is_one_panel(n, width, backend.widest_hermitian_panel())
+                width < most.min(n / 8) && cholesky::is_one_panel(n, width, backend.widest_hermitian_panel())
             });
             loop {
                 let width = narrow.next().unwrap_or(most);

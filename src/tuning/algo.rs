@@ -56,6 +56,17 @@ pub fn strip_columns(cols: usize) -> usize {
     cols.div_ceil(8).max(UPDATE_WIDTH).min(cols)
 }
 
+/// The most columns of a pivoted panel of this `order`. Its products with vectors grow with its width, and on the CPU they outweigh the loss from
+/// a shallower update until the matrix has left the cache.
+pub fn hermitian_panel_width(order: usize, is_host: bool) -> usize {
+    if is_host && (64..2000).contains(&order) { 31 } else { usize::MAX }
+}
+
+/// The width of the strips in which a lower triangle of this `order` is updated. Narrow ones waste less above the diagonal, but a GPU pays for each.
+pub fn hermitian_strip(order: usize, is_host: bool) -> usize {
+    order.div_ceil(8).max(if is_host { UPDATE_WIDTH / 4 } else { 4 * UPDATE_WIDTH })
+}
+
 /// The extra vectors of a subspace iteration for `count` values. The first value beyond them all sets the convergence rate.
 pub fn spare_vectors(count: usize) -> usize {
     count + 16

@@ -176,12 +176,17 @@ pub fn tiles(size: usize, order: usize, count: usize) -> (usize, bool) {
 
 /// The most pivots of a panel that only reads its matrix. Each takes shared memory, of which a small card has 64 KiB.
 pub const WIDEST_HERMITIAN_PANEL: usize = 256;
-/// The largest panel that one block keeps in shared memory. With its pivots, it fits the smallest card's.
+/// The largest panel of a batch that a block keeps in shared memory. With its pivots, it fits the smallest card's.
 pub const KEPT_PANEL_BYTES: usize = 36 << 10;
 
-/// The blocks that share a Hermitian panel of these `rows`. Meeting takes as long as two more rows for each thread would.
-pub fn hermitian_panel_blocks(rows: usize, members: usize) -> usize {
-    if members > 1 || rows <= 512 { 1 } else { rows.div_ceil(256) }
+/// The blocks that share a Hermitian panel of these `rows`, and the threads of each. Small blocks can keep their rows in shared memory.
+pub fn hermitian_panel_team(rows: usize, members: usize, multiprocessors: usize) -> (usize, usize) {
+    let most = multiprocessors.min(128);
+    match rows {
+        _ if members > 1 || rows <= 256 => (1, rows.next_multiple_of(32).min(256)),
+        _ if rows <= 128 * most => (rows.div_ceil(128), 128),
+        _ => (rows.div_ceil(256).min(most), 256),
+    }
 }
 
 /// The shared memory for the rings of a block of band systems. Several blocks are then resident, and some load while others compute.

@@ -1,6 +1,6 @@
 //! `Pᵀ A P = L Lᴴ` for a semidefinite matrix, with the largest remaining diagonal entry as each pivot.
 
-use super::{eliminate, unpermute};
+use super::{eliminate, panels, unpermute};
 use crate::backend::fused::Term;
 use crate::backend::{HermitianPanel, Mask, MatMut, MatRef, ONE, PivotRule, Status};
 use crate::formula::{Reduction, Value};
@@ -8,7 +8,6 @@ use crate::linalg::blas::trsm;
 use crate::linalg::condition::reciprocal_conditions;
 use crate::linalg::entrywise::Arg::{Col, Of, Row, Scalar};
 use crate::linalg::entrywise::{gather_rows, map, reduce_into, reduced_to, total, update};
-use crate::linalg::pieces;
 use crate::linalg::reduce::ln_determinants;
 use crate::linalg::solve::{Condition, Solve};
 use crate::linalg::spectrum::{fails_if, or_nan};
@@ -97,7 +96,7 @@ pub(super) fn factor_in_place(
     mut rank: MatMut,
     criteria: MatRef,
 ) -> Result<()> {
-    for (index, columns) in pieces(0..most, HermitianPanel::WIDTH).enumerate() {
+    for (index, columns) in panels(&a, most).enumerate() {
         if index % PANELS_PER_LOOK == 1
             && total::<usize, 1>(Reduction::Max, [Of(rank.view())], |[rank]| rank)? < columns.start
         {

@@ -1,15 +1,14 @@
 //! `Pᵀ A P = L D Lᴴ`, for a Hermitian matrix that need not be definite. `D` has blocks of order one and two.
 
-use super::{eliminate, unpermute};
+use super::{eliminate, panels, unpermute};
 use crate::backend::fused::{Term, Type, Var};
-use crate::backend::{HermitianPanel, Mask, MatMut, MatRef, ONE, PivotRule, Status, Workspace, ZERO};
+use crate::backend::{Mask, MatMut, MatRef, ONE, PivotRule, Status, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
 use crate::linalg::blas::{scale, trmm, trsm};
 use crate::linalg::condition::reciprocal_conditions_of;
 use crate::linalg::cost::Cost;
 use crate::linalg::entrywise::Arg::{self, Col, Of, Row};
 use crate::linalg::entrywise::{gather_rows, holds_nowhere, map, mapped, reduce_into};
-use crate::linalg::pieces;
 use crate::linalg::solve::{Condition, Determinant, Solve};
 use crate::linalg::spectrum::{fails_if, peaks};
 use crate::tuning::auto::COLUMN_SECONDS;
@@ -22,7 +21,7 @@ pub(crate) fn cost(n: usize) -> Cost {
 /// Overwrites the lower triangle of `a` with `L`, and the diagonal of `D`. See [`LdlFactors`] for the others.
 pub(crate) fn factor(mut a: MatMut, mut d: MatMut, mut order: MatMut, status: MatMut) -> Result<()> {
     let n = a.rows();
-    for columns in pieces(0..n, HermitianPanel::WIDTH) {
+    for columns in panels(&a, n) {
         let (is_last, rule) = (columns.end == n, PivotRule::Rook { below: d.view_mut().block(1..=n, 1..) });
         eliminate(a.view_mut(), columns, is_last, order.view_mut(), rule)?;
     }

@@ -9,11 +9,16 @@ pub(crate) mod qr;
 use std::ops::Range;
 
 use super::blas::gemm;
-use super::entrywise::gather_rows;
+use super::entrywise::{gather_rows, update};
 use super::pieces;
 use crate::Result;
 use crate::backend::{HermitianPanel, MatMut, MatRef, ONE, PivotRule, Workspace};
-use crate::tuning::algo::strip_columns;
+use crate::tuning::algo::{hermitian_panel_width, hermitian_strip};
+
+/// The columns of each panel, for this many pivots of `a`.
+fn panels(a: &MatMut, count: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    pieces(0..count, hermitian_panel_width(a.rows(), a.backend().is_host_memory()).min(HermitianPanel::WIDTH))
+}
 
 /// Factors some `columns` of the Hermitian matrix in the lower triangle of `a`, and updates the rest unless this `is_last`.
 fn eliminate(
@@ -25,6 +30,10 @@ fn eliminate(
 ) -> Result<()> {
     let (n, end, depth) = (a.rows(), columns.end, if is_last { 0 } else { columns.len() + 1 });
     let [mut x, mut y] = [a.column_major_workspace(n, depth)?, a.column_major_workspace(n, depth)?];
+    // cuBLAS would carry a NaN from the diagonal's imaginary part, which is not to be read, into its real part.
+    if columns.start == 0 && !is_last && a.dtype().is_complex() {
+        update(a.view_mut().diagonal(), [], |entry, []| entry.real_part())?;
+    }
     let update = [x.view_mut(), y.view_mut()];
     a.backend().hermitian_panel(HermitianPanel {
         source: None,
@@ -35,10 +44,12 @@ fn eliminate(
         rule,
     })?;
     // The strips overwrite a little of the upper triangle, which nothing reads.
-    pieces(end..n, strip_columns(n - end).max(1)).filter(|_| !is_last).try_for_each(|strip| {
-        let (x, y) = (x.view().row_range(strip.start..), y.view().row_range(strip.clone()));
-        gemm(a.view_mut().block(strip.start.., strip), -ONE, x, y.adjoint(), ONE)
-    })
+    pieces(end..n, hermitian_strip(n - end, a.backend().is_host_memory())).filter(|_| !is_last).try_for_each(
+        |strip| {
+            let (x, y) = (x.view().row_range(strip.start..), y.view().row_range(strip.clone()));
+            gemm(a.view_mut().block(strip.start.., strip), -ONE, x, y.adjoint(), ONE)
+        },
+    )
 }
 
 /// The place that each row has gone to, given the row that has come to each place.

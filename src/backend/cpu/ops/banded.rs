@@ -1,11 +1,10 @@
 //! Band matrices, a column at a time.
-//!
-//! Each algorithm is written once, and compiled again with the widths of a tridiagonal matrix as constants, which unrolls its loops.
 
 use std::iter::zip;
 
 use super::eigen::vectors::{axpy, dot};
 use super::tiny::one_by_one;
+use super::tridiagonal;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::runtime::memory::try_collect;
 use crate::backend::cpu::runtime::vectors::vectorized;
@@ -46,7 +45,7 @@ fn factor<T: Native>(packed: MatMut, pivots: Option<MatMut>, a: Diagonals) {
     vectorized(
         #[inline(always)]
         || match (pivots, below, above) {
-            (Some(pivots), 1, 1) => lu(packed, pivots, a, 1, 1),
+            (Some(pivots), 1, 1) => tridiagonal::lu(packed, pivots, a),
             (Some(pivots), ..) => lu(packed, pivots, a, below, above),
             (None, 1, _) => cholesky(packed, a, 1),
             (None, ..) => cholesky(packed, a, below),
@@ -128,7 +127,9 @@ fn lu<T: Native>(
         if pivot == T::default() {
             continue;
         }
-        (1..=len).for_each(|i| packed[(centre + i, j)] = packed[(centre + i, j)].over(pivot));
+        for entry in packed.as_mut().get_mut(centre + 1..centre + 1 + len, j).iter_mut() {
+            *entry = entry.over(pivot);
+        }
         for k in 1..=centre.min(reach - j) {
             let (row, weight) = (centre - k, packed[(centre - k + best, j + k)]);
             (packed[(row + best, j + k)], packed[(row, j + k)]) = (packed[(row, j + k)], weight);
@@ -149,7 +150,9 @@ fn cholesky<T: Native>(mut packed: faer::MatMut<T>, a: Diagonals, below: usize) 
         has_failed |= pivot.is_nan() || pivot <= 0.0;
         let root = if has_failed { f64::NAN } else { pivot.sqrt() };
         packed[(0, j)] = real(root);
-        (1..=len).for_each(|i| packed[(i, j)] = T::from_complex64(packed[(i, j)].to_complex64() / root));
+        for entry in packed.as_mut().get_mut(1..len + 1, j).iter_mut() {
+            *entry = T::from_complex64(entry.to_complex64() / root);
+        }
         for k in 1..=len {
             let weight = packed[(k, j)].conj_if(true);
             subtract(&mut packed, (0, j + k), weight, (k, j), len + 1 - k);
@@ -169,8 +172,9 @@ fn sweep<T: Native>(x: MatMut, b: Option<MatRef>, sweep: BandSweep) -> Result<()
         }
         let column = if is_run { as_slice(x.as_mut().col_mut(k)) } else { &mut copy[..] };
         match reach {
+            _ if tridiagonal::solve(column, sweep) => {}
+            // A constant width unrolls the loops.
             1 => sweep_column(column, sweep, 1),
-            2 => sweep_column(column, sweep, 2),
             _ => vectorized(
                 #[inline(always)]
                 || sweep_column(column, sweep, reach),

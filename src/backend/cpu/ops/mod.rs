@@ -20,5 +20,6 @@ pub(crate) mod schur;
 pub(crate) mod tiles;
 pub(crate) mod tiny;
 pub(crate) mod transpose;
+mod tridiagonal;
 pub(super) mod trsv;
 mod updates;

@@ -4,6 +4,7 @@ use std::iter::zip;
 
 use faer::prelude::ReborrowMut;
 
+use super::gemv::add_columns;
 use super::tiny::one_by_one;
 use super::updates;
 use crate::Result;
@@ -13,6 +14,9 @@ use crate::backend::cpu::{CPU, Cpu};
 use crate::backend::{
     Blas, HermitianPanel, MatMut, MatRef, ONE, PivotRule, Pivots, RankOneChange, Workspace,
 };
+
+/// A product with a vector that is no larger than this would gain less from `gemm` than the call costs.
+const MOST_INLINE_PRODUCTS: usize = 1 << 15;
 
 impl Pivots for Cpu {
     fn widest_hermitian_panel(&self) -> usize {
@@ -97,6 +101,25 @@ fn divided<T: Native>(x: T, divisor: T) -> T {
     }
 }
 
+/// `sums += W weights`.
+fn add_product<T: Native>(sums: &mut [T], w: faer::MatRef<T>, weights: &[T]) {
+    let (column, (fours, others)) = (
+        |j: usize| w.col(j).try_as_col_major().expect("W is column-major").as_slice(),
+        weights.as_chunks::<4>(),
+    );
+    vectorized(
+        #[inline(always)]
+        || {
+            for (j, &four) in zip((0..).step_by(4), fours) {
+                add_columns(sums, [column(j), column(j + 1), column(j + 2), column(j + 3)], four);
+            }
+            for (j, &weight) in zip(4 * fours.len().., others) {
+                add_columns(sums, [column(j)], [weight]);
+            }
+        },
+    );
+}
+
 /// The pivots of a panel so far, and `W = L D`. The columns of `W` after theirs hold candidates.
 struct Elimination<'a, T> {
     a: faer::MatRef<'a, T>,
@@ -117,13 +140,20 @@ impl<T: Native> Elimination<'_, T> {
         let (above, below) = self.column(k).split_at_mut(c);
         zip(above, a.row(c).iter()).for_each(|(entry, mirror)| *entry = mirror.conj_if(true));
         zip(below, a.col(c).get(c..).iter()).for_each(|(entry, &own)| *entry = own);
-        if taken > 0 {
-            let (w, mut weights) = (self.w.view().stored::<T>(), self.weights.view_mut().stored::<T>());
-            for (j, pivot) in self.pivots.iter().enumerate() {
-                weights[(j, 0)] = pivot.multiplier(w[(c, j)], w[(c, pivot.partner)]).conj_if(true);
-            }
-            let (done, rest) = self.w.view_mut().split_cols(taken);
-            CPU.gemm(rest.column(k - taken), -ONE, done.view(), self.weights.view().row_range(..taken), ONE)?;
+        let (w, weights) =
+            (self.w.view().stored::<T>().row(c), as_slice(self.weights.view_mut().stored::<T>().col_mut(0)));
+        for (weight, (pivot, &own)) in zip(&mut *weights, zip(&self.pivots, w.iter())) {
+            *weight = -pivot.multiplier(own, w[pivot.partner]).conj_if(true);
+        }
+        let (done, rest) = self.w.view_mut().split_cols(taken);
+        if a.nrows() * taken > MOST_INLINE_PRODUCTS {
+            CPU.gemm(rest.column(k - taken), ONE, done.view(), self.weights.view().row_range(..taken), ONE)?;
+        } else {
+            add_product(
+                as_slice(rest.stored::<T>().col_mut(k - taken)),
+                done.view().stored::<T>(),
+                &weights[..taken],
+            );
         }
         let column = as_slice(self.w.view_mut().stored::<T>().col_mut(k));
         self.pivots.iter().for_each(|pivot| column[pivot.row] = T::default());
@@ -307,10 +337,10 @@ fn move_displaced<T: Native>(mut a: faer::MatMut<T>, displaced: &[(usize, usize)
 }
 
 /// Makes all the `moves` from one row to another at once.
-fn move_rows<T: Copy>(a: faer::MatMut<T>, moves: &[(usize, usize)]) {
-    let mut moving = Vec::with_capacity(moves.len());
+fn move_rows<T: Copy + Default>(a: faer::MatMut<T>, moves: &[(usize, usize)]) {
+    let mut moving = vec![T::default(); moves.len()];
     for mut column in a.col_iter_mut() {
-        moving.extend(moves.iter().map(|&(from, _)| column[from]));
-        zip(moves, moving.drain(..)).for_each(|(&(_, to), entry)| column[to] = entry);
+        zip(&mut moving, moves).for_each(|(entry, &(from, _))| *entry = column[from]);
+        zip(&moving, moves).for_each(|(&entry, &(_, to))| column[to] = entry);
     }
 }

@@ -46,7 +46,7 @@ inline u64* slots_of_column(u64* exchange, int j, int parts, int row_bytes) { re
 // A reusable message slot. Each 64-bit word carries 32 bits of the value and the number of its round.
 template <class T>
 struct Tagged {
-    using Halves = Vector<u32, sizeof(T) / 4>;
+    struct Halves { u32 lane[sizeof(T) / 4]; };
     u64 words[sizeof(T) / 4];
 
     void send(T value, u32 round) {

@@ -31,6 +31,7 @@ macro_rules! headers {
 pub(super) const HEADERS: &[File] = headers![
     "common.cuh",
     "formats.cuh",
+    "band/jobs.cuh",
     "eigen/reflection.cuh",
     "eigen/rotation.cuh",
     "eigen/team.cuh",

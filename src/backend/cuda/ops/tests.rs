@@ -111,9 +111,10 @@ impl Catalogue {
         self.add(eigen::one_stage::kernel(dtype));
         self.add(pivoted::hermitian_panel(dtype));
         self.add(pivoted::modify_cholesky(dtype));
-        (0..3).for_each(|reach| self.add(super::band::sweep_kernel(dtype, reach)));
-        self.add(super::band::factor_kernel(dtype, false));
-        self.add(super::band::factor_kernel(dtype, true));
+        self.add(super::band::factor_band(dtype));
+        self.add(super::band::sweep_band(dtype));
+        self.add(super::band::factor_tridiagonal(dtype));
+        self.add(super::band::solve_tridiagonal(dtype));
         self.add(schur::small_schur(dtype));
         self.add(schur::balance(dtype));
         self.add(schur::reflect_panel_column(dtype));
@@ -191,7 +192,7 @@ fn every_kernel_compiles() {
     fused::tests::compile(Target::Cubin(90));
     for architecture in [75, 86, 120] {
         fused::tests::compile(Target::Cubin(architecture));
-        catalogue.compile(Target::Cubin(architecture), 7, false);
+        catalogue.compile(Target::Cubin(architecture), 3, false);
     }
 }
 

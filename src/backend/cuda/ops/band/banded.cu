@@ -2,36 +2,7 @@
 //
 // A block takes several systems. All its threads move a run of their columns through a ring in shared memory, which makes those accesses
 // coalesced, and then each group works along that run. A band that is too wide for a ring is worked on where it lies.
-//
-// A kernel that is `NARROW` has the widths of a tridiagonal matrix as constants, and one thread to a group.
-#include "group.cuh"
-
-// How a launch is divided. It takes the steps from `first` to `end`, and leaves everything in global memory.
-struct Schedule {
-    i64 systems;
-    int first, end;
-    // The systems of a block, the threads of a group, the columns of a ring or else zero, and the steps of a run.
-    int together, group, ring, run;
-
-    i64 system(int local) const { return i64(blockIdx.x) * together + local; }
-    int present() const { return lesser<i64>(together, systems - system(0)); }
-
-    // Calls `visit(system, row, column)` for this thread's share of some columns of all the block's systems.
-    template <class Visit>
-    void each(int rows, int first_column, int end_column, Visit visit) const {
-        const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
-        if (together >= warps && rows <= 8) {
-#pragma unroll 2
-            for (int s = warp; s < present(); s += warps)
-                for (int j = first_column + lane; j < end_column; j += WARP)
-#pragma unroll 4
-                    for (int r = 0; r < rows; ++r) visit(s, r, j);
-        } else {
-            for (int s = 0; s < present(); ++s)
-                for (int e = threadIdx.x; e < rows * (end_column - first_column); e += blockDim.x) visit(s, e % rows, first_column + e / rows);
-        }
-    }
-};
+#include "band/jobs.cuh"
 
 // Some rows of one system, in a ring or where they lie.
 template <class T>
@@ -55,15 +26,6 @@ struct Rings {
 
 template <class T>
 Window<T> in_place(const Matrix<T>& all, i64 member) { return {all.member(member).start, all.row_stride, all.col_stride, -1}; }
-
-// See `Diagonals` and `factor_band` in banded.rs.
-template <class T>
-struct BandFactoring {
-    Matrix<T> packed, main, above, below;
-    Matrix<u64> pivots;
-    Schedule schedule;
-    u32 above_by_rows, below_by_rows;
-};
 
 template <class T>
 int lu_step(const Group& group, Window<T> w, int j, int n, int below, int centre) {
@@ -99,11 +61,11 @@ void cholesky_step(const Group& group, Window<T> w, int j, int n, int below) {
     group.sync();
 }
 
-template <class T, bool NARROW>
+template <class T>
 __global__ __launch_bounds__(THREADS) void factor_band(const __grid_constant__ BandFactoring<T> job) {
     const Schedule& schedule = job.schedule;
-    const bool is_lu = NARROW || job.pivots.start, is_staged = NARROW || schedule.ring > 0;
-    const int n = job.packed.cols, below = NARROW ? 1 : job.below.rows, above = NARROW ? 1 : is_lu ? job.above.rows : 0;
+    const bool is_lu = job.pivots.start, is_staged = schedule.ring > 0;
+    const int n = job.packed.cols, below = job.below.rows, above = is_lu ? job.above.rows : 0;
     const int centre = is_lu ? below + above : 0, rows = centre + below + 1, ahead = greater(is_lu ? centre : below, 1);
     const Rings<T> rings = {dynamic_shared<T>(), rows, schedule.ring};
     const Rings<int> partners = {reinterpret_cast<int*>(rings.end(schedule.together)), 1, schedule.ring};
@@ -117,7 +79,7 @@ __global__ __launch_bounds__(THREADS) void factor_band(const __grid_constant__ B
         return job.below.member(schedule.system(s)).get(r - centre - 1, job.below_by_rows ? i : j);
     };
 
-    const Group group(NARROW ? 1 : schedule.group);
+    const Group group(schedule.group);
     const int own = threadIdx.x / group.size;
     int loaded = schedule.first == 0 ? 0 : lesser(n - ahead, schedule.first) + ahead;
     if (is_staged) schedule.each(rows, schedule.first, loaded, [&](int s, int r, int j) { rings[s](r, j) = whole(s)(r, j); });
@@ -144,22 +106,11 @@ __global__ __launch_bounds__(THREADS) void factor_band(const __grid_constant__ B
     }
 }
 
-// See `BandSweep` in banded.rs. A system is one column of x. The matrices have been turned over, so that every sweep goes forward, and the
-// first row of `packed` is the main diagonal.
 template <class T>
-struct BandSweeping {
-    Matrix<T> x, b, packed;
-    Matrix<u64> pivots;
-    Schedule schedule;
-    u32 is_unit, is_adjoint, is_inverse, is_turned;
-};
-
-// `REACH` is the number of diagonals beside the main one, for a kernel that only solves without an adjoint. Otherwise it is zero.
-template <class T, int REACH>
 __global__ __launch_bounds__(THREADS) void sweep_band(const __grid_constant__ BandSweeping<T> job) {
     const Schedule& schedule = job.schedule;
-    const int n = job.x.rows, reach = REACH ? REACH : job.packed.rows - 1, sides = job.x.cols;
-    const bool is_staged = REACH || schedule.ring > 0, is_adjoint = !REACH && job.is_adjoint, is_inverse = REACH || job.is_inverse;
+    const int n = job.x.rows, reach = job.packed.rows - 1, sides = job.x.cols;
+    const bool is_staged = schedule.ring > 0, is_adjoint = job.is_adjoint, is_inverse = job.is_inverse;
     // A sweep that exchanges first changes or reads the entries ahead of it, and any other those behind it.
     const bool exchanges_first = is_inverse != is_adjoint;
     const int ahead = exchanges_first ? reach : 0, behind = reach - ahead, way = exchanges_first ? 1 : -1;
@@ -174,7 +125,7 @@ __global__ __launch_bounds__(THREADS) void sweep_band(const __grid_constant__ Ba
         return j + way * int(lesser<u64>(distance, lesser(reach, exchanges_first ? n - 1 - j : j)));
     };
 
-    const Group group(REACH ? 1 : schedule.group);
+    const Group group(schedule.group);
     const int own = threadIdx.x / group.size, skipped = job.is_unit;
     int stored = greater(schedule.first - behind, 0), loaded = schedule.first == 0 ? 0 : lesser(n - ahead, schedule.first) + ahead;
     if (is_staged) schedule.each(1, stored, loaded, [&](int s, int, int j) { entries[s](0, j) = column(job.x, s)(0, j); });

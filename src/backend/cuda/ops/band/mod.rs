@@ -1,10 +1,9 @@
 //! The kernels of band matrices.
 
 use super::matrix::{DeviceMatrix, columns, strided};
-use super::source::source;
+use super::source::{kernels, source};
 use crate::backend::cuda::gpu::Gpu;
-use crate::backend::cuda::jit::kernel::Argument::{Bool, Int, Type};
-use crate::backend::cuda::jit::kernel::{Kernel, mirror};
+use crate::backend::cuda::jit::kernel::mirror;
 use crate::backend::cuda::jit::launch::{Grid, THREADS, WARP};
 use crate::backend::{BandSweep, Banded, Diagonals, MatMut, MatRef};
 use crate::tuning::gpu::{BAND_RING_BYTES, WATCHED_BAND_PRODUCTS, band_systems, tridiagonal_piece};
@@ -12,7 +11,7 @@ use crate::types::element::{DType, HasDType};
 use crate::{Op, Result, Triangle, UnitDiag};
 
 mirror! {
-    /// `Schedule` in banded.cu.
+    /// `Schedule` in jobs.cuh.
     #[derive(Clone, Copy)]
     pub(crate) struct Schedule {
         systems: usize,
@@ -24,7 +23,7 @@ mirror! {
         run: i32,
     }
 
-    /// `BandFactoring` in banded.cu.
+    /// `BandFactoring` in jobs.cuh.
     pub(crate) struct BandFactoring {
         packed: DeviceMatrix,
         main: DeviceMatrix,
@@ -36,7 +35,7 @@ mirror! {
         below_by_rows: u32,
     }
 
-    /// `BandSweeping` in banded.cu.
+    /// `BandSweeping` in jobs.cuh.
     pub(crate) struct BandSweeping {
         x: DeviceMatrix,
         b: DeviceMatrix,
@@ -50,13 +49,15 @@ mirror! {
     }
 }
 
-pub(crate) fn factor_kernel(dtype: DType, is_narrow: bool) -> Kernel<BandFactoring> {
-    Kernel::new(source!("banded.cu"), "factor_band<{}, {}>", [Type(dtype), Bool(is_narrow)])
+kernels! {
+    factor_band(BandFactoring) in "banded.cu";
+    sweep_band(BandSweeping) in "banded.cu";
+    factor_tridiagonal(BandFactoring) in "tridiagonal.cu";
+    solve_tridiagonal(BandSweeping) in "tridiagonal.cu";
 }
 
-pub(crate) fn sweep_kernel(dtype: DType, reach: usize) -> Kernel<BandSweeping> {
-    Kernel::new(source!("banded.cu"), "sweep_band<{}, {}>", [Type(dtype), Int(reach)])
-}
+/// `MOVERS` in tridiagonal.cu.
+const MOVERS: usize = 4 * WARP;
 
 /// The work on a number of `systems` of one `order`. Each step has this many `products`, and touches `reach` other columns of `rows` entries.
 struct Job {
@@ -65,15 +66,17 @@ struct Job {
     products: usize,
     reach: usize,
     rows: usize,
+    /// Whether the kernels of tridiagonal.cu can do it.
+    is_tridiagonal: bool,
 }
 
 impl Gpu {
-    /// The launches of a job: one, unless a watchdog would end it.
+    /// The launches of a job: one, unless a watchdog would end it. Each says whether it is for a tridiagonal kernel, which cannot be resumed.
     fn band_launches(
         &self,
         dtype: DType,
-        Job { systems, order, products, reach, rows }: Job,
-    ) -> impl Iterator<Item = (Schedule, Grid)> {
+        Job { systems, order, products, reach, rows, is_tridiagonal }: Job,
+    ) -> impl Iterator<Item = (Schedule, Grid, bool)> {
         let group = if products <= 2 { 1 } else { (products / 2).next_power_of_two().min(THREADS) };
         let bytes = |together: usize, ring: usize| {
             together * ((rows * ring + 2) * dtype.size() + (ring + 1) * size_of::<i32>())
@@ -102,10 +105,13 @@ impl Gpu {
         } else {
             order
         };
+        let is_tridiagonal = is_tridiagonal && steps >= order;
+        let grid =
+            if is_tridiagonal { Grid { threads: MOVERS, ..Grid::new(systems.div_ceil(WARP)) } } else { grid };
         (0..order).step_by(steps).map(move |first| {
             let [first, end, together, group, ring, run] =
                 [first, order.min(first + steps), together, group, ring, run].map(|count| count as i32);
-            (Schedule { systems, first, end, together, group, ring, run }, grid)
+            (Schedule { systems, first, end, together, group, ring, run }, grid, is_tridiagonal)
         })
     }
 }
@@ -134,8 +140,9 @@ impl Banded for Gpu {
             products: reach * below,
             reach: reach.max(1),
             rows,
+            is_tridiagonal: below == 1 && (pivots.is_none() || above == 1),
         };
-        self.band_launches(dtype, job).try_for_each(|(schedule, grid)| {
+        self.band_launches(dtype, job).try_for_each(|(schedule, grid, is_tridiagonal)| {
             let job = BandFactoring {
                 packed: strided(&packed, dtype, (rows, n), &packed),
                 main: (&a.main).into(),
@@ -150,7 +157,11 @@ impl Banded for Gpu {
             };
             // SAFETY: the shapes have been checked, only entries inside the matrix are read, and a ring holds a run and what that reaches.
             unsafe {
-                self.launch(factor_kernel(dtype, pivots.is_some() && [above, below] == [1, 1]), grid, &job)
+                self.launch(
+                    if is_tridiagonal { factor_tridiagonal(dtype) } else { factor_band(dtype) },
+                    grid,
+                    &job,
+                )
             }
         })
     }
@@ -163,10 +174,21 @@ impl Banded for Gpu {
         };
         let packed =
             if sweep.triangle == Triangle::Upper { sweep.packed.upside_down() } else { sweep.packed };
-        let is_narrow = sweep.is_inverse && sweep.op == Op::NoTrans && reach <= 2;
-        let job =
-            Job { systems: x.batch_size() * x.cols(), order: n, products: reach, reach, rows: reach + 2 };
-        self.band_launches(dtype, job).try_for_each(|(schedule, grid)| {
+        let is_tridiagonal = sweep.is_inverse
+            && match (sweep.pivots, sweep.diag) {
+                (Some(_), UnitDiag::Yes) => reach == 1 && sweep.op == Op::NoTrans && !is_turned,
+                (None, UnitDiag::No) => reach <= 2,
+                _ => false,
+            };
+        let job = Job {
+            systems: x.batch_size() * x.cols(),
+            order: n,
+            products: reach,
+            reach,
+            rows: reach + 2,
+            is_tridiagonal,
+        };
+        self.band_launches(dtype, job).try_for_each(|(schedule, grid, is_tridiagonal)| {
             let job = BandSweeping {
                 x: turned(x.view(), dtype, x.cols()),
                 b: turned(b.unwrap_or(x.view()), dtype, x.cols()),
@@ -179,7 +201,13 @@ impl Banded for Gpu {
                 is_turned: is_turned.into(),
             };
             // SAFETY: the shapes have been checked, and a ring holds a run and what that reaches. A partner is kept within that reach.
-            unsafe { self.launch(sweep_kernel(dtype, if is_narrow { reach } else { 0 }), grid, &job) }
+            unsafe {
+                self.launch(
+                    if is_tridiagonal { solve_tridiagonal(dtype) } else { sweep_band(dtype) },
+                    grid,
+                    &job,
+                )
+            }
         })
     }
 }

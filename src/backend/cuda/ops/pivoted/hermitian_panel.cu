@@ -8,11 +8,19 @@
 // The largest key so far. The first row wins a tie.
 struct Best {
     double key;
-    int row, is_pivot;
+    // What remains of its diagonal entry, if that may be a pivot.
+    double rest;
+    i64 row;
 
     void join(Best other) {
         if (other.key > key || (other.key == key && other.row < row)) *this = other;
     }
+};
+
+// What a thread knows of each of its rows: the criteria, what remains of the diagonal entry, and its place among the pivots, or −1.
+struct Row {
+    double weight, floor, bound, rest;
+    i64 place;
 };
 
 // One column of W, and how its column of L follows: (own · w − cross · w′) / divisor, where w′ is its partner in a 2×2 pivot.
@@ -28,13 +36,11 @@ struct HermitianPanel {
     Matrix<T> a, l, w, x, y, below;
     Matrix<u64> order, rank;
     Matrix<double> criteria;
-    // For each row: what remains of its diagonal entry, and its place among the pivots, or −1.
-    Matrix<Real<T>> rests;
-    Matrix<int> places;
+    Matrix<double> rows;
     // Two rounds of messages, with one from each block.
     Tagged<Best>* mail;
     int first, end;
-    u32 blocks, keeps_w, moves_a, is_rook;
+    u32 blocks, keeps_rows, moves_a, is_rook;
 };
 
 template <class T>
@@ -46,24 +52,29 @@ struct Elimination {
     int first, len, taken = 0;
     u32 round = 0;
     Matrix<T> a;
-    Columns<T> w;
-    R* rests;
-    int* places;
+    // `w` is for reading other threads' rows, and `own` for this one's. That and `rows` are in shared memory if they fit.
+    Columns<T> w, own;
+    Row* rows;
     // These are in shared memory. `destinations` has the new place of each of the first rows, or −1.
     Pivot<T>* pivots;
     T* weights;
     int* destinations;
 
-    explicit Elimination(const HermitianPanel<T>& job) : job(job), member(blockIdx.x / job.blocks), part(blockIdx.x % job.blocks), w(job.w, member) {
+    explicit Elimination(const HermitianPanel<T>& job) : job(job), member(blockIdx.x / job.blocks), part(blockIdx.x % job.blocks), w(job.w, member), own(w) {
         first = job.first + (job.is_rook && job.first > 0 && is_nonzero(job.below.member(member).get(job.first - 1, 0)));
         len = job.l.rows - first, a = job.a.member(member), a.start += first * (a.row_stride + a.col_stride);
-        rests = job.rests.member(member).start, places = job.places.member(member).start;
         const int width = job.end - job.first + 1;
+        const int kept = !job.keeps_rows ? 0 : (job.blocks == 1 ? w.rows : blockDim.x) | 1, skipped = part * blockDim.x;
         pivots = dynamic_shared<Pivot<T>>(), weights = reinterpret_cast<T*>(pivots + width);
-        if (job.keeps_w) w.start = weights + width, w.stride = w.rows | 1;
-        destinations = reinterpret_cast<int*>(weights + width + (job.keeps_w ? w.stride * w.cols : 0));
+        destinations = reinterpret_cast<int*>(pivots + width) + (width + kept * w.cols) * sizeof(T) / 4;
+        rows = reinterpret_cast<Row*>(job.rows.member(member).start);
+        if (kept > 0) {
+            own.start = weights + width - skipped, own.stride = kept;
+            rows = reinterpret_cast<Row*>((reinterpret_cast<u64>(destinations + width) + 7) / 8 * 8) - skipped;
+            if (job.blocks == 1) w = own;
+        }
         for (int k = threadIdx.x; k < width; k += blockDim.x) destinations[k] = -1;
-        each_row([&](int i) { places[i] = -1; });
+        each_row([&](int i) { rows[i].place = -1; });
         __syncthreads();
     }
 
@@ -74,7 +85,7 @@ struct Elimination {
 
     T entry(int i, int j) const { return i < j ? conj(a.get(j, i)) : a.get(i, j); }
 
-    T multiplier(int i, const Pivot<T>& pivot) const {
+    static T multiplier(const Columns<T>& w, int i, const Pivot<T>& pivot) {
         return (pivot.partner == pivot.column ? w(i, pivot.column) : w(i, pivot.column) * pivot.own - w(i, pivot.partner) * pivot.cross) / pivot.divisor;
     }
 
@@ -82,7 +93,7 @@ struct Elimination {
         __shared__ Best of_warps[THREADS / WARP];
         for (int distance = WARP / 2; distance > 0; distance /= 2) {
             auto beside = [&](auto value) { return __shfl_xor_sync(WHOLE_WARP, value, distance); };
-            best.join({beside(best.key), beside(best.row), beside(best.is_pivot)});
+            best.join({beside(best.key), beside(best.rest), beside(int(best.row))});
         }
         __syncthreads();
         if (blockDim.x == WARP) return best;
@@ -105,14 +116,17 @@ struct Elimination {
     // Brings column c of A up to date in a `column` of W, and visits its entries in the other rows that are left.
     template <class Visit>
     void fetch(int c, int column, Visit visit) {
-        for (int k = threadIdx.x; k < taken; k += blockDim.x) weights[k] = -conj(multiplier(c, pivots[k]));
+        // The loads of the first row's entry and of the weights are in flight together.
+        const int mine = part * blockDim.x + threadIdx.x;
+        const T ahead = mine < len ? entry(mine, c) : T{};
+        for (int k = threadIdx.x; k < taken; k += blockDim.x) weights[k] = -conj(multiplier(w, c, pivots[k]));
         __syncthreads();
         each_row([&](int i) {
-            const bool is_left = places[i] < 0;
-            T sum = entry(i, c), other{};
+            const bool is_left = rows[i].place < 0;
+            T sum = i == mine ? ahead : entry(i, c), other{};
 #pragma unroll 8
-            for (int k = 0; k < taken; ++k) other = plus_product(other, w(i, pivots[k].column), weights[k]);
-            w(i, column) = sum = is_left ? sum + other : T{};
+            for (int k = 0; k < taken; ++k) other = plus_product(other, own(i, pivots[k].column), weights[k]);
+            w(i, column) = own(i, column) = sum = is_left ? sum + other : T{};
             if (is_left && i != c) visit(i, sum);
         });
     }
@@ -122,7 +136,7 @@ struct Elimination {
             pivots[taken] = pivot;
             if (pivot.row <= job.end - job.first) destinations[pivot.row] = taken;
         }
-        if (pivot.row % (job.blocks * blockDim.x) == part * blockDim.x + threadIdx.x) places[pivot.row] = taken;
+        if (pivot.row % (job.blocks * blockDim.x) == part * blockDim.x + threadIdx.x) rows[pivot.row].place = taken;
         ++taken;
         __syncthreads();
     }
@@ -135,10 +149,10 @@ struct Elimination {
     };
 
     Candidate search(int c, int column) {
-        Best best = {0, c};
-        fetch(c, column, [&](int i, T entry) { if (size(entry) > best.key) best = {size(entry), i}; });
+        Best best = {0, 0, c};
+        fetch(c, column, [&](int i, T entry) { if (size(entry) > best.key) best = {size(entry), 0, i}; });
         best = agree(best);
-        return {c, column, best.row, re(w(c, column)), R(best.key)};
+        return {c, column, int(best.row), re(w(c, column)), R(best.key)};
     }
 
     // Two columns of W are free at any time. A search writes to the one that was not read last, so a slow block can still read that.
@@ -146,23 +160,23 @@ struct Elimination {
         constexpr R ALPHA = 0.6403882032022076;
         for (int row = 0, free = 0, spare = 1, unused = 2; first + taken < job.end;) {
             while (destinations[row] >= 0) ++row;
-            for (Candidate own = search(row, free);;) {
-                if (!(fabs(own.diagonal) < ALPHA * own.largest)) {
-                    take(own.row, own.column, own.diagonal);
+            for (Candidate one = search(row, free);;) {
+                if (!(fabs(one.diagonal) < ALPHA * one.largest)) {
+                    take(one.row, one.column, one.diagonal);
                     free = spare, spare = unused++;
                     break;
                 }
-                const Candidate other = search(own.next, spare);
+                const Candidate other = search(one.next, spare);
                 // The entry that joins the two has been computed twice, so it may seem to be a little larger the second time.
-                if (fabs(other.diagonal) < ALPHA * other.largest && other.largest <= own.largest * R(other.next == own.row ? 1.05 : 1)) {
-                    const T below = w(other.row, own.column);
-                    const R size = modulus(below), divisor = size * (own.diagonal / size * (other.diagonal / size) - 1);
-                    take({below / size, below, own.diagonal, other.diagonal / size, divisor, own.row, own.column, other.column});
-                    take({conj(below) / size, T{}, other.diagonal, own.diagonal / size, divisor, other.row, other.column, own.column});
+                if (fabs(other.diagonal) < ALPHA * other.largest && other.largest <= one.largest * R(other.next == one.row ? 1.05 : 1)) {
+                    const T below = w(other.row, one.column);
+                    const R size = modulus(below), divisor = size * (one.diagonal / size * (other.diagonal / size) - 1);
+                    take({below / size, below, one.diagonal, other.diagonal / size, divisor, one.row, one.column, other.column});
+                    take({conj(below) / size, T{}, other.diagonal, one.diagonal / size, divisor, other.row, other.column, one.column});
                     free = unused++, spare = unused++;
                     break;
                 }
-                spare = own.column, own = other;
+                spare = one.column, one = other;
             }
         }
     }
@@ -172,23 +186,26 @@ struct Elimination {
         const u64* const order = job.order.member(member).start + first;
         Best best = {-1};
         auto offer = [&](int i, R rest) {
-            const i64 row = first == 0 ? i : lesser<u64>(order[i], criteria.rows - 1);
-            const double weight = criteria.get(row, 0), floor = criteria.get(row, 1), bound = criteria.get(row, 2);
-            rests[i] = rest;
-            best.join({rest > floor ? rest * weight : bound, i, rest > floor});
+            Row& row = rows[i];
+            row.rest = rest;
+            best.join(rest > row.floor ? Best{rest * row.weight, rest, i} : Best{row.bound, 0, i});
         };
-        each_row([&](int i) { offer(i, re(a.get(i, i))); });
+        each_row([&](int i) {
+            const i64 row = first == 0 ? i : lesser<u64>(order[i], criteria.rows - 1);
+            rows[i] = {criteria.get(row, 0), criteria.get(row, 1), criteria.get(row, 2), 0, -1};
+            offer(i, re(a.get(i, i)));
+        });
         while (first + taken < job.end) {
             const Best chosen = agree(best);
-            if (!chosen.is_pivot) break;
-            const R pivot = rests[chosen.row], scale = 1 / sqrt(pivot);
+            if (!(chosen.rest > 0)) break;
+            const R pivot = chosen.rest, scale = 1 / sqrt(pivot);
             best = {-1};
-            fetch(chosen.row, taken, [&](int i, T entry) { offer(i, rests[i] - squared(entry * scale)); });
+            fetch(chosen.row, taken, [&](int i, T entry) { offer(i, R(rows[i].rest) - squared(entry * scale)); });
             take(chosen.row, taken, pivot);
         }
     }
 
-    int destination(int i) const { return i < taken ? destinations[i] : places[i] < 0 ? i : places[i]; }
+    int destination(int i) const { return i < taken ? destinations[i] : rows[i].place < 0 ? i : rows[i].place; }
 
     // Makes all the moves in one column, by a warp. There are at most two pivots for each lane.
     template <class V>
@@ -218,11 +235,18 @@ struct Elimination {
         if (job.moves_a && taken < len) {
             each_row([&](int i) {
                 const int place = destination(i);
-                for (int from = 0; from < taken && place >= taken; ++from) {
-                    const int to = destinations[from];
-                    if (to < taken || (i < taken && place < to)) continue;
-                    if (place < to) a.set(to, place, conj(entry(i, from)));
-                    else a.set(place, to, entry(i, from));
+                constexpr int AHEAD = 8;
+                for (int start = 0; start < taken && place >= taken; start += AHEAD) {
+                    auto moves = [&](int from) { return from < taken && destinations[from] >= taken && (i >= taken || place >= destinations[from]); };
+                    T entries[AHEAD];
+#pragma unroll
+                    for (int k = 0; k < AHEAD; ++k) entries[k] = moves(start + k) ? entry(i, start + k) : T{};
+#pragma unroll
+                    for (int k = 0; k < AHEAD; ++k) {
+                        if (!moves(start + k)) continue;
+                        const int to = destinations[start + k];
+                        a.set(greater(place, to), lesser(place, to), place < to ? conj(entries[k]) : entries[k]);
+                    }
                 }
             });
             agree({});
@@ -237,10 +261,10 @@ struct Elimination {
             for (int k = 0; k < taken; ++k) {
                 const Pivot<T>& pivot = pivots[k];
                 const R diagonal = job.is_rook ? pivot.diagonal : sqrt(pivot.diagonal);
-                const T own = w(i, pivot.column), entry = job.is_rook ? multiplier(i, pivot) : own / diagonal;
+                const T scaled = own(i, pivot.column), entry = job.is_rook ? multiplier(own, i, pivot) : scaled / diagonal;
                 const bool is_in_pair = place == k + 1 && is_nonzero(pivot.below);
                 if (place >= k) l(first + place, first + k) = place == k ? number<T>(diagonal) : is_in_pair ? T{} : entry;
-                if (k < x.cols) x(first + place, k) = place < taken ? T{} : entry, y(first + place, k) = place < taken ? T{} : job.is_rook ? own : entry;
+                if (k < x.cols) x(first + place, k) = place < taken ? T{} : entry, y(first + place, k) = place < taken ? T{} : job.is_rook ? scaled : entry;
             }
             for (int k = taken; k < x.cols; ++k) x(first + place, k) = y(first + place, k) = T{};
         });

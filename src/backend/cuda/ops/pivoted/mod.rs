@@ -8,12 +8,13 @@ use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::jit::kernel::{Kernel, mirror};
 use crate::backend::cuda::jit::launch::{Grid, LaunchMode, THREADS, WARP};
 use crate::backend::{self, MatMut, MatRef, PivotRule, Pivots, RankOneChange};
-use crate::tuning::gpu::{KEPT_PANEL_BYTES, WIDEST_HERMITIAN_PANEL, hermitian_panel_blocks};
+use crate::tuning::gpu::{KEPT_PANEL_BYTES, WIDEST_HERMITIAN_PANEL, hermitian_panel_team};
 use crate::types::element::HasDType;
 
-/// Bounds on the size of a `Pivot`, and of a message.
+/// Bounds on the size of a `Pivot`, of a `Row`, and of a message.
 const PIVOT_BYTES: usize = 80;
-const MESSAGE_BYTES: usize = 32;
+const ROW_BYTES: usize = 40;
+const MESSAGE_BYTES: usize = 48;
 
 mirror! {
     /// `HermitianPanel` in hermitian_panel.cu.
@@ -27,13 +28,12 @@ mirror! {
         order: DeviceMatrix,
         rank: DeviceMatrix,
         criteria: DeviceMatrix,
-        rests: DeviceMatrix,
-        places: DeviceMatrix,
+        rows: DeviceMatrix,
         mail: *mut u8,
         first: i32,
         end: i32,
         blocks: u32,
-        keeps_w: u32,
+        keeps_rows: u32,
         moves_a: u32,
         is_rook: u32,
     }
@@ -73,11 +73,17 @@ impl Pivots for Gpu {
         let backend::HermitianPanel { source, l, columns: own, order, update, rule } = panel;
         let (n, dtype, width, len) = (l.rows(), l.dtype(), own.len() + 1, l.rows() - own.start);
         assert!(own.end <= l.cols().min(n) && (own.start == 0 || source.is_none() && width <= 2 * WARP));
-        let blocks = hermitian_panel_blocks(len, l.batch_size()).min(self.card.multiprocessors).min(THREADS);
-        let w_bytes = (len | 1) * (width + 1) * dtype.size();
-        let keeps_w = blocks == 1 && w_bytes <= KEPT_PANEL_BYTES;
-        let w = l.column_major_workspace(len, if keeps_w { 0 } else { width + 1 })?;
-        let (rests, places) = (l.workspace_of(dtype.part(), len, 1)?, l.workspace_of(i32::DTYPE, len, 1)?);
+        let (blocks, threads) = hermitian_panel_team(len, l.batch_size(), self.card.multiprocessors);
+        let kept = if blocks == 1 { len } else { threads } | 1;
+        let [pivot_bytes, row_bytes] = [
+            width * (PIVOT_BYTES + dtype.size() + size_of::<i32>()),
+            kept * ((width + 1) * dtype.size() + ROW_BYTES) + 8,
+        ];
+        let room =
+            if l.batch_size() > 1 { KEPT_PANEL_BYTES } else { self.card.shared_bytes - pivot_bytes - 1024 };
+        let keeps_rows = row_bytes <= room && (blocks == 1 || len <= blocks * threads);
+        let w = l.column_major_workspace(len, if keeps_rows && blocks == 1 { 0 } else { width + 1 })?;
+        let rows = l.workspace_of(f64::DTYPE, if keeps_rows { 0 } else { len * ROW_BYTES / 8 }, 1)?;
         let mail = filled(self, if blocks > 1 { 2 * blocks * MESSAGE_BYTES } else { 0 }, 0)?;
         let [x, y] = update.each_ref().map(|factor| columns(factor, dtype, (n, update[0].cols()), &l));
         let [below, criteria, rank] = match &rule {
@@ -100,21 +106,19 @@ impl Pivots for Gpu {
             order: columns(&order, usize::DTYPE, (n, 1), &l),
             rank,
             criteria,
-            rests: (&rests).into(),
-            places: (&places).into(),
+            rows: (&rows).into(),
             mail: mail.start(),
             first: own.start as i32,
             end: own.end as i32,
             blocks: blocks as u32,
-            keeps_w: keeps_w.into(),
+            keeps_rows: keeps_rows.into(),
             moves_a: source.is_none().into(),
             is_rook: matches!(rule, PivotRule::Rook { .. }).into(),
         };
         let grid = Grid {
             blocks: blocks * l.batch_size(),
-            threads: len.next_multiple_of(WARP).min(THREADS),
-            shared_bytes: width * (PIVOT_BYTES + dtype.size() + size_of::<i32>())
-                + if keeps_w { w_bytes } else { 0 },
+            threads,
+            shared_bytes: pivot_bytes + if keeps_rows { row_bytes } else { 0 },
             mode: if blocks > 1 { LaunchMode::Cooperative } else { LaunchMode::None },
         };
         // SAFETY: the shapes have been checked. A panel takes at most `width` pivots, each a different row, and W has a spare column, in shared

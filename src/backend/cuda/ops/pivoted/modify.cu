@@ -20,23 +20,27 @@ __global__ __launch_bounds__(WARP) void modify_cholesky(const Modification<T> jo
     const i64 member = blockIdx.x / strips;
     const Matrix<T> l = job.l.member(member);
     const bool is_update = job.added.start;
-    R radius = *job.radius.member(member).start;
+    const double radius = *job.radius.member(member).start;
     if (!(radius > 0)) return;
+    double squares = radius * radius;
 
     T carried = is_update && i < n ? job.added.member(member).get(i, 0) : T{};
     for (int tile = is_update ? 0 : strips - 1; 0 <= tile && tile <= (is_update ? strip : strips - 1); tile += is_update ? 1 : -1) {
         // The lanes hold the columns in the order in which they are rotated.
         auto column = [&](int k) { return tile * WARP + (is_update ? k : WARP - 1 - k); };
         const T p = column(lane) < n ? job.solution.member(member).get(column(lane), 0) : T{};
-        R length = modulus(p);
+        // These sums are f64, so that a rotation is rounded only once. Otherwise its errors lean one way, and a filter drifts.
+        const double square = squared(Complex<double>{re(p), im(p)});
+        double sum = square;
         for (int distance = 1; distance < WARP; distance *= 2) {
-            const R earlier = __shfl_up_sync(WHOLE_WARP, length, distance);
-            if (lane >= distance) length = hypot(length, earlier);
+            const double earlier = __shfl_up_sync(WHOLE_WARP, sum, distance);
+            if (lane >= distance) sum += earlier;
         }
-        const R before = __shfl_up_sync(WHOLE_WARP, length, 1), old = lane > 0 ? hypot(radius, before) : radius, next = hypot(old, modulus(p));
-        const R cosine = old / next;
-        const T sine = p / (is_update ? next : -next);
-        radius = from_lane(next, WARP - 1);
+        const double before = __shfl_up_sync(WHOLE_WARP, sum, 1), old = squares + (lane > 0 ? before : 0), next = old + square;
+        const double divisor = is_update ? sqrt(next) : -sqrt(next);
+        const R cosine = sqrt(old / next);
+        const T sine = number<T>(re(p) / divisor, im(p) / divisor);
+        squares = from_lane(next, WARP - 1);
         if (tile > strip) continue;
 
         for (int first = 0; first < WARP; first += AHEAD) {
