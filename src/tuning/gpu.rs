@@ -203,6 +203,11 @@ pub fn band_systems(systems: usize, group: usize, multiprocessors: usize) -> usi
     })
 }
 
+/// The tridiagonal systems that a block takes. Two blocks are resident on a multiprocessor, and the fewer systems each has to move, the faster its steps.
+pub fn tridiagonal_systems(systems: usize, multiprocessors: usize) -> usize {
+    systems.div_ceil(2 * multiprocessors).next_multiple_of(8).min(32)
+}
+
 /// The length of the pieces of tridiagonal systems. Cutting takes a few dozen launches, and three times the memory traffic. The pieces and the
 /// system that joins them are each solved in order, so they are about equally long.
 pub fn tridiagonal_piece(order: usize, members: usize) -> Option<usize> {

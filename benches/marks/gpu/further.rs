@@ -29,8 +29,8 @@ pub fn run(table: &Table, gpu: &Device) -> Result<()> {
     }
     for (case, count, n) in cases("ldl and solve", &[[10_000, 8], [10_000, 32], [1000, 100]]) {
         let (a, b) = (Batch::<f64>::random_normal([count, n, n], 1, gpu)?, matrix([count, n], 2)?);
-        let peer = time(gpu, || a.lu_factor()?.solve(&b))?;
-        table.row(&case, time(gpu, || a.ldl_factor()?.solve(&b))?, bytes(a.len()), ("our LU", peer));
+        let seconds = time(gpu, || a.ldl_factor()?.solve(&b))?;
+        table.row(&case, seconds, bytes(a.len()), ("our LU", time(gpu, || a.lu_factor()?.solve(&b))?));
     }
     for (case, _, n) in cases("pivoted qr", &[[1, 512], [1, 2048], [1, 8192]]) {
         let a = matrix([n, n], 1)?;

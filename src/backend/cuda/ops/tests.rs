@@ -110,6 +110,7 @@ impl Catalogue {
         self.add(eigen::diamonds::kernel(dtype));
         self.add(eigen::one_stage::kernel(dtype));
         self.add(pivoted::hermitian_panel(dtype));
+        self.add(pivoted::move_earlier_rows(dtype));
         self.add(pivoted::modify_cholesky(dtype));
         self.add(super::band::factor_band(dtype));
         self.add(super::band::sweep_band(dtype));

@@ -6,7 +6,9 @@ use crate::backend::cuda::gpu::Gpu;
 use crate::backend::cuda::jit::kernel::mirror;
 use crate::backend::cuda::jit::launch::{Grid, THREADS, WARP};
 use crate::backend::{BandSweep, Banded, Diagonals, MatMut, MatRef};
-use crate::tuning::gpu::{BAND_RING_BYTES, WATCHED_BAND_PRODUCTS, band_systems, tridiagonal_piece};
+use crate::tuning::gpu::{
+    BAND_RING_BYTES, WATCHED_BAND_PRODUCTS, band_systems, tridiagonal_piece, tridiagonal_systems,
+};
 use crate::types::element::{DType, HasDType};
 use crate::{Op, Result, Triangle, UnitDiag};
 
@@ -57,7 +59,7 @@ kernels! {
 }
 
 /// `MOVERS` in tridiagonal.cu.
-const MOVERS: usize = 4 * WARP;
+const MOVERS: usize = 8 * WARP;
 
 /// The work on a number of `systems` of one `order`. Each step has this many `products`, and touches `reach` other columns of `rows` entries.
 struct Job {
@@ -94,7 +96,7 @@ impl Gpu {
         // Runs of whole sectors keep the stores aligned.
         let (run, threads) =
             (if ring > 0 { (ring - reach) / 4 * 4 } else { 16 }, if group > WARP { group } else { 4 * WARP });
-        let grid = Grid {
+        let mut grid = Grid {
             threads,
             shared_bytes: if ring > 0 { bytes(together, ring) } else { 0 },
             ..Grid::new(systems.div_ceil(together))
@@ -106,8 +108,10 @@ impl Gpu {
             order
         };
         let is_tridiagonal = is_tridiagonal && steps >= order;
-        let grid =
-            if is_tridiagonal { Grid { threads: MOVERS, ..Grid::new(systems.div_ceil(WARP)) } } else { grid };
+        if is_tridiagonal {
+            together = tridiagonal_systems(systems, self.card.multiprocessors);
+            grid = Grid { threads: WARP + MOVERS, ..Grid::new(systems.div_ceil(together)) };
+        }
         (0..order).step_by(steps).map(move |first| {
             let [first, end, together, group, ring, run] =
                 [first, order.min(first + steps), together, group, ring, run].map(|count| count as i32);

@@ -31,12 +31,38 @@ struct alignas(16) Pivot {
     int row, column, partner;
 };
 
+// One term of the update of a column: a weight, and the offset of the column of W that it multiplies. One load fetches both.
+template <class T>
+struct alignas(16) Term {
+    T weight;
+    i64 offset;
+};
+
+// How a panel has moved its rows, which are counted from its `first`: the source of each pivot, and the destination of the row that was in its place.
+struct Moves {
+    int first, count, sources[2 * WARP], destinations[2 * WARP];
+
+    // Makes them all in one column, by a warp.
+    template <class V>
+    void make_in(V* column) const {
+        V chosen[2], displaced[2];
+        for (int half = 0, k = threadIdx.x % WARP; half < 2; ++half, k += WARP)
+            if (k < count) chosen[half] = column[sources[k]], displaced[half] = column[k];
+        __syncwarp();
+        for (int half = 0, k = threadIdx.x % WARP; half < 2; ++half, k += WARP) {
+            if (k < count) column[k] = chosen[half];
+            if (k < count && destinations[k] >= count) column[destinations[k]] = displaced[half];
+        }
+    }
+};
+
 template <class T>
 struct HermitianPanel {
     Matrix<T> a, l, w, x, y, below;
     Matrix<u64> order, rank;
     Matrix<double> criteria;
     Matrix<double> rows;
+    Matrix<int> moves;
     // Two rounds of messages, with one from each block.
     Tagged<Best>* mail;
     int first, end;
@@ -57,7 +83,7 @@ struct Elimination {
     Row* rows;
     // These are in shared memory. `destinations` has the new place of each of the first rows, or −1.
     Pivot<T>* pivots;
-    T* weights;
+    Term<T>* terms;
     int* destinations;
 
     explicit Elimination(const HermitianPanel<T>& job) : job(job), member(blockIdx.x / job.blocks), part(blockIdx.x % job.blocks), w(job.w, member), own(w) {
@@ -65,11 +91,12 @@ struct Elimination {
         len = job.l.rows - first, a = job.a.member(member), a.start += first * (a.row_stride + a.col_stride);
         const int width = job.end - job.first + 1;
         const int kept = !job.keeps_rows ? 0 : (job.blocks == 1 ? w.rows : blockDim.x) | 1, skipped = part * blockDim.x;
-        pivots = dynamic_shared<Pivot<T>>(), weights = reinterpret_cast<T*>(pivots + width);
-        destinations = reinterpret_cast<int*>(pivots + width) + (width + kept * w.cols) * sizeof(T) / 4;
+        pivots = dynamic_shared<Pivot<T>>(), terms = reinterpret_cast<Term<T>*>(pivots + width);
+        T* const room = reinterpret_cast<T*>(terms + width);
+        destinations = reinterpret_cast<int*>(room + kept * w.cols);
         rows = reinterpret_cast<Row*>(job.rows.member(member).start);
         if (kept > 0) {
-            own.start = weights + width - skipped, own.stride = kept;
+            own.start = room - skipped, own.stride = kept;
             rows = reinterpret_cast<Row*>((reinterpret_cast<u64>(destinations + width) + 7) / 8 * 8) - skipped;
             if (job.blocks == 1) w = own;
         }
@@ -91,10 +118,12 @@ struct Elimination {
 
     static Best over_block(Best best) {
         __shared__ Best of_warps[THREADS / WARP];
-        for (int distance = WARP / 2; distance > 0; distance /= 2) {
-            auto beside = [&](auto value) { return __shfl_xor_sync(WHOLE_WARP, value, distance); };
-            best.join({beside(best.key), beside(best.rest), beside(int(best.row))});
-        }
+        // Numbers that are not negative are in the order of their bits.
+        const u64 bits = best.key < 0 ? 0 : bit_cast<u64>(best.key) + 1;
+        const u32 high = largest_word(u32(bits >> 32)), low = largest_word(bits >> 32 == high ? u32(bits) : 0);
+        const u32 own = bits == (u64(high) << 32 | low) ? ~u32(best.row) : 0, first = largest_word(own);
+        const int winner = __ffs(__ballot_sync(WHOLE_WARP, own == first)) - 1;
+        best = {from_lane(best.key, winner), from_lane(best.rest, winner), ~first};
         __syncthreads();
         if (blockDim.x == WARP) return best;
         if (threadIdx.x % WARP == 0) of_warps[threadIdx.x / WARP] = best;
@@ -108,8 +137,10 @@ struct Elimination {
         best = over_block(best);
         if (job.blocks == 1) return best;
         Tagged<Best>* const mail = job.mail + ++round % 2 * job.blocks;
-        if (threadIdx.x == 0) __threadfence(), mail[part].send(best, round);
-        if (threadIdx.x < job.blocks) best = mail[threadIdx.x].receive(round), __threadfence();
+        // This is weaker than `__threadfence`, and faster.
+        auto fence = [] { asm volatile("fence.acq_rel.gpu;" ::: "memory"); };
+        if (threadIdx.x == 0) fence(), mail[part].send(best, round);
+        if (threadIdx.x < job.blocks) best = mail[threadIdx.x].receive(round), fence();
         return over_block(best);
     }
 
@@ -119,13 +150,17 @@ struct Elimination {
         // The loads of the first row's entry and of the weights are in flight together.
         const int mine = part * blockDim.x + threadIdx.x;
         const T ahead = mine < len ? entry(mine, c) : T{};
-        for (int k = threadIdx.x; k < taken; k += blockDim.x) weights[k] = -conj(multiplier(w, c, pivots[k]));
+        for (int k = threadIdx.x; k < taken; k += blockDim.x) terms[k] = {-conj(multiplier(w, c, pivots[k])), pivots[k].column * own.stride};
         __syncthreads();
         each_row([&](int i) {
             const bool is_left = rows[i].place < 0;
             T sum = i == mine ? ahead : entry(i, c), other{};
-#pragma unroll 8
-            for (int k = 0; k < taken; ++k) other = plus_product(other, own(i, pivots[k].column), weights[k]);
+            const T* const row = &own(i, 0);
+#pragma unroll 4
+            for (int k = 0; k < taken; ++k) {
+                const Term<T> term = terms[k];
+                other = plus_product(other, row[term.offset], term.weight);
+            }
             w(i, column) = own(i, column) = sum = is_left ? sum + other : T{};
             if (is_left && i != c) visit(i, sum);
         });
@@ -136,7 +171,7 @@ struct Elimination {
             pivots[taken] = pivot;
             if (pivot.row <= job.end - job.first) destinations[pivot.row] = taken;
         }
-        if (pivot.row % (job.blocks * blockDim.x) == part * blockDim.x + threadIdx.x) rows[pivot.row].place = taken;
+        each_row([&](int i) { if (i == pivot.row) rows[i].place = taken; });
         ++taken;
         __syncthreads();
     }
@@ -207,23 +242,9 @@ struct Elimination {
 
     int destination(int i) const { return i < taken ? destinations[i] : rows[i].place < 0 ? i : rows[i].place; }
 
-    // Makes all the moves in one column, by a warp. There are at most two pivots for each lane.
-    template <class V>
-    void move_rows(V* column) const {
-        const int lane = threadIdx.x % WARP;
-        V chosen[2], displaced[2];
-        for (int half = 0, k = lane; half < 2; ++half, k += WARP)
-            if (k < taken) chosen[half] = column[pivots[k].row], displaced[half] = column[k];
-        __syncwarp();
-        for (int half = 0, k = lane; half < 2; ++half, k += WARP) {
-            if (k < taken) column[k] = chosen[half];
-            if (k < taken && destinations[k] >= taken) column[destinations[k]] = displaced[half];
-        }
-    }
-
     void finish() {
         __syncthreads();
-        if (threadIdx.x == 0) {
+        if (threadIdx.x == 0 && taken < len) {
             for (int k = 0, displaced = 0; k < taken; ++k) {
                 if (pivots[k].row < taken) continue;
                 while (destinations[displaced] >= 0) ++displaced;
@@ -253,28 +274,27 @@ struct Elimination {
         }
 
         const Columns<T> l(job.l, member), x(job.x, member), y(job.y, member);
-        u64* const order = job.order.member(member).start + first;
+        u64* const order = job.order.member(member).start;
         each_row([&](int i) {
             const int place = destination(i);
             if (first == 0) order[place] = i;
-#pragma unroll 4
-            for (int k = 0; k < taken; ++k) {
+            const int before = lesser(place, taken), updated = place < taken ? 0 : lesser(taken, x.cols);
+#pragma unroll 2
+            for (int k = 0; k < before; ++k) {
                 const Pivot<T>& pivot = pivots[k];
-                const R diagonal = job.is_rook ? pivot.diagonal : sqrt(pivot.diagonal);
-                const T scaled = own(i, pivot.column), entry = job.is_rook ? multiplier(own, i, pivot) : scaled / diagonal;
-                const bool is_in_pair = place == k + 1 && is_nonzero(pivot.below);
-                if (place >= k) l(first + place, first + k) = place == k ? number<T>(diagonal) : is_in_pair ? T{} : entry;
-                if (k < x.cols) x(first + place, k) = place < taken ? T{} : entry, y(first + place, k) = place < taken ? T{} : job.is_rook ? scaled : entry;
+                const T scaled = own(i, pivot.column), entry = job.is_rook ? multiplier(own, i, pivot) : scaled / sqrt(pivot.diagonal);
+                l(first + place, first + k) = place == k + 1 && is_nonzero(pivot.below) ? T{} : entry;
+                if (k < updated) x(first + place, k) = entry, y(first + place, k) = job.is_rook ? scaled : entry;
             }
-            for (int k = taken; k < x.cols; ++k) x(first + place, k) = y(first + place, k) = T{};
+            if (place < taken) l(first + place, first + place) = number<T>(job.is_rook ? pivots[place].diagonal : sqrt(pivots[place].diagonal));
+            for (int k = updated; k < x.cols; ++k) x(first + place, k) = y(first + place, k) = T{};
         });
-        const int warps = job.blocks * blockDim.x / WARP;
-        for (int j = (part * blockDim.x + threadIdx.x) / WARP; j <= first && first > 0; j += warps) {
-            if (j < first) move_rows(&l(first, j));
-            else move_rows(order);
-        }
-        if (part == 0 && job.is_rook)
-            for (int k = threadIdx.x; k < taken; k += blockDim.x) job.below.member(member).set(first + k, 0, pivots[k].below);
+        if (part > 0) return;
+        for (int k = threadIdx.x; k < taken && job.is_rook; k += blockDim.x) job.below.member(member).set(first + k, 0, pivots[k].below);
+        if (first == 0) return;
+        Moves& moves = *reinterpret_cast<Moves*>(job.moves.member(member).start);
+        for (int k = threadIdx.x; k < taken; k += blockDim.x) moves.sources[k] = pivots[k].row, moves.destinations[k] = destinations[k];
+        if (threadIdx.x == 0) moves.first = first, moves.count = taken;
     }
 };
 
@@ -287,6 +307,16 @@ __global__ __launch_bounds__(THREADS) void hermitian_panel(const __grid_constant
     else if (goes_on) elimination.take_from_diagonal();
     elimination.finish();
     if (goes_on && elimination.part == 0 && threadIdx.x == 0) *rank = job.first + elimination.taken;
+}
+
+// Makes a panel's moves in the columns before it, and in the order, with a warp for each column and `job.blocks` for each member.
+template <class T>
+__global__ __launch_bounds__(THREADS) void move_earlier_rows(const __grid_constant__ HermitianPanel<T> job) {
+    const i64 member = blockIdx.x / job.blocks;
+    const Moves& moves = *reinterpret_cast<const Moves*>(job.moves.member(member).start);
+    const int j = blockIdx.x % job.blocks * (THREADS / WARP) + threadIdx.x / WARP;
+    if (j < moves.first) moves.make_in(&Columns<T>(job.l, member)(moves.first, j));
+    if (j == moves.first) moves.make_in(job.order.member(member).start + moves.first);
 }
 
 struct Inversion {

@@ -11,10 +11,12 @@ use crate::backend::{self, MatMut, MatRef, PivotRule, Pivots, RankOneChange};
 use crate::tuning::gpu::{KEPT_PANEL_BYTES, WIDEST_HERMITIAN_PANEL, hermitian_panel_team};
 use crate::types::element::HasDType;
 
-/// Bounds on the size of a `Pivot`, of a `Row`, and of a message.
-const PIVOT_BYTES: usize = 80;
+/// Bounds on the size of a `Pivot` with its `Term`, for elements of up to 8 bytes and of 16. Then those of a `Row`, and of a message.
+const PIVOT_BYTES: [usize; 2] = [80, 112];
 const ROW_BYTES: usize = 40;
 const MESSAGE_BYTES: usize = 48;
+/// The size of `Moves`.
+const MOVES_WORDS: usize = 2 + 4 * WARP;
 
 mirror! {
     /// `HermitianPanel` in hermitian_panel.cu.
@@ -29,6 +31,7 @@ mirror! {
         rank: DeviceMatrix,
         criteria: DeviceMatrix,
         rows: DeviceMatrix,
+        moves: DeviceMatrix,
         mail: *mut u8,
         first: i32,
         end: i32,
@@ -57,6 +60,7 @@ mirror! {
 
 kernels! {
     hermitian_panel(HermitianPanel) in "hermitian_panel.cu";
+    move_earlier_rows(HermitianPanel) in "hermitian_panel.cu";
     modify_cholesky(Modification) in "modify.cu";
 }
 
@@ -76,7 +80,7 @@ impl Pivots for Gpu {
         let (blocks, threads) = hermitian_panel_team(len, l.batch_size(), self.card.multiprocessors);
         let kept = if blocks == 1 { len } else { threads } | 1;
         let [pivot_bytes, row_bytes] = [
-            width * (PIVOT_BYTES + dtype.size() + size_of::<i32>()),
+            width * (PIVOT_BYTES[usize::from(dtype.size() > 8)] + size_of::<i32>()),
             kept * ((width + 1) * dtype.size() + ROW_BYTES) + 8,
         ];
         let room =
@@ -84,6 +88,7 @@ impl Pivots for Gpu {
         let keeps_rows = row_bytes <= room && (blocks == 1 || len <= blocks * threads);
         let w = l.column_major_workspace(len, if keeps_rows && blocks == 1 { 0 } else { width + 1 })?;
         let rows = l.workspace_of(f64::DTYPE, if keeps_rows { 0 } else { len * ROW_BYTES / 8 }, 1)?;
+        let moves = l.workspace_of(i32::DTYPE, if own.start > 0 { MOVES_WORDS } else { 0 }, 1)?;
         let mail = filled(self, if blocks > 1 { 2 * blocks * MESSAGE_BYTES } else { 0 }, 0)?;
         let [x, y] = update.each_ref().map(|factor| columns(factor, dtype, (n, update[0].cols()), &l));
         let [below, criteria, rank] = match &rule {
@@ -107,6 +112,7 @@ impl Pivots for Gpu {
             rank,
             criteria,
             rows: (&rows).into(),
+            moves: (&moves).into(),
             mail: mail.start(),
             first: own.start as i32,
             end: own.end as i32,
@@ -123,7 +129,20 @@ impl Pivots for Gpu {
         };
         // SAFETY: the shapes have been checked. A panel takes at most `width` pivots, each a different row, and W has a spare column, in shared
         // memory or else in its workspace. The blocks that wait for each other are all resident.
-        unsafe { self.launch(hermitian_panel(dtype), grid, &job) }
+        unsafe { self.launch(hermitian_panel(dtype), grid, &job) }?;
+        if own.start == 0 {
+            return Ok(());
+        }
+        // The panel may have begun a column late, and the order counts as one more.
+        let blocks = (own.start + 2).div_ceil(THREADS / WARP);
+        // SAFETY: the panel has written its moves, which stay within its rows.
+        unsafe {
+            self.launch(
+                move_earlier_rows(dtype),
+                Grid::new(blocks * l.batch_size()),
+                &HermitianPanel { blocks: blocks as u32, ..job },
+            )
+        }
     }
 
     fn invert_permutation(&self, places: MatMut, order: MatRef) -> Result<()> {
