@@ -37,9 +37,7 @@ use pivoted::Pivots;
 pub(crate) use pivoted::{HermitianPanel, PivotRule, RankOneChange};
 pub(crate) use rates::Rates;
 use schur::SchurForms;
-pub(crate) use schur::{
-    Balancing, Chain, Deflation, Equation, HessenbergPanel, PackedVectors, SchurSizes, Tile,
-};
+pub(crate) use schur::{Balancing, Chain, Deflation, Equation, HessenbergPanel, PackedVectors, Tile};
 use spectral::Spectral;
 pub(crate) use spectral::{BANDWIDTH, BidiagonalSvd, Bisection, Bulges, Diamonds, Merge};
 pub(crate) use status::Status;

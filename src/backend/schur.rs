@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use super::{Coefficient, MatMut, MatRef};
 use crate::Result;
+use crate::tuning::schur::SchurSizes;
 use crate::types::element::DType;
 
 pub(crate) trait SchurForms {
@@ -52,25 +53,6 @@ pub(crate) trait SchurForms {
     /// Solves for some `tiles` of `x`, from which the terms of all other tiles have been taken already. No tile cuts a block, and no two
     /// have a row or a column in common. A singular equation gives infinities or NaNs, unless its right-hand side is zero.
     fn solve_tiles(&self, x: MatMut, equation: Equation, tiles: &[Tile]) -> Result<()>;
-}
-
-/// How a backend would have the work on one batch divided.
-#[derive(Clone, Copy)]
-pub(crate) struct SchurSizes {
-    /// Whether the primitives take all the members whole. If not, the members go one at a time, in windows and tiles.
-    pub is_small: bool,
-    /// The width of a panel of the reduction to Hessenberg form.
-    pub panel: usize,
-    /// The order of a window of early deflation, for an unreduced block of this order.
-    pub deflation: usize,
-    /// The bulges of a sweep over such a block.
-    pub bulges: usize,
-    /// The largest window of a chase or of a reordering. A chain may fill half of it.
-    pub window: usize,
-    /// The most rows or columns that follow a window in one product.
-    pub strip: usize,
-    /// The side of a tile of a triangular equation, and the rows of a step of back substitution.
-    pub tile: usize,
 }
 
 /// A similarity `B = D⁻¹ Pᵀ A P D / unit` that makes no rounding error.

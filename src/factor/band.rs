@@ -337,6 +337,7 @@ impl<const HERMITIAN: bool> Factored<Banded<HERMITIAN>> {
 
 /// The factors of a band, however it has been eliminated.
 #[derive(Clone, Copy)]
+#[expect(clippy::large_enum_variant, reason = "these are views, which last for one call")]
 pub(crate) enum Factors<'a> {
     InOrder(BandFactors<'a>),
     InPieces(Pieces<MatRef<'a>>),

@@ -1,7 +1,8 @@
 //! An algorithm's estimate of its arithmetic and its workspace, made before it runs.
 
 use crate::Result;
-use crate::backend::{Access, Backend, LeafSizes, Matrix, SchurSizes, Strided, Tiling};
+use crate::backend::{Access, Backend, LeafSizes, Matrix, Strided, Tiling};
+use crate::tuning::schur::SchurSizes;
 use crate::types::element::DType;
 
 /// The cost of a call on one matrix. A plain number stands for that many products, and nothing else.

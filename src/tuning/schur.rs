@@ -1,6 +1,23 @@
 //! The Schur form.
 
-use crate::backend::SchurSizes;
+/// How a backend would have the work on one batch divided.
+#[derive(Clone, Copy)]
+pub(crate) struct SchurSizes {
+    /// Whether the primitives take all the members whole. If not, the members go one at a time, in windows and tiles.
+    pub is_small: bool,
+    /// The width of a panel of the reduction to Hessenberg form.
+    pub panel: usize,
+    /// The order of a window of early deflation, for an unreduced block of this order.
+    pub deflation: usize,
+    /// The bulges of a sweep over such a block.
+    pub bulges: usize,
+    /// The largest window of a chase or of a reordering. A chain may fill half of it.
+    pub window: usize,
+    /// The most rows or columns that follow a window in one product.
+    pub strip: usize,
+    /// The side of a tile of a triangular equation, and the rows of a step of back substitution.
+    pub tile: usize,
+}
 
 /// The seconds that a GPU takes for each column of a matrix that is too small to fill it.
 pub const COLUMN_SECONDS: f64 = 120e-6;

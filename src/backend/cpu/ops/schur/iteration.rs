@@ -27,7 +27,10 @@ pub(super) fn small_schur<T: Native>(mut a: MatMut, q: MatMut, mut balancing: Ba
         reduce_to_hessenberg(&mut t, &mut z, n);
         if iterate(&mut t, &mut z, 0) {
             t.store(a);
-            return if q.is_empty() { () } else { z.store(q) };
+            if !q.is_empty() {
+                z.store(q);
+            }
+            return;
         }
         balancing.status.stored::<usize>()[(0, 0)] = Status::NOT_CONVERGED;
     }

@@ -18,10 +18,10 @@ use crate::Result;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::typed::for_number;
 use crate::backend::{
-    Balancing, Chain, Deflation, Equation, HessenbergPanel, MatMut, MatRef, PackedVectors, SchurForms,
-    SchurSizes, Tile,
+    Balancing, Chain, Deflation, Equation, HessenbergPanel, MatMut, MatRef, PackedVectors, SchurForms, Tile,
 };
 use crate::tuning::schur as tuning;
+use crate::tuning::schur::SchurSizes;
 use crate::types::element::DType;
 
 impl SchurForms for Cpu {

@@ -54,10 +54,9 @@ impl<T: Native> Similarity<T> {
             (0..lower).for_each(|j| basis[upper + j][j] = real(scale));
             for (i, j) in (0..lower).flat_map(|j| (j..upper + j).rev().map(move |i| (i, j))) {
                 let (c, s) = swap.rotate(i, basis[i][j], basis[i + 1][j]);
-                for k in 0..2 {
-                    let (x, y) = (basis[i][k], basis[i + 1][k]);
-                    (basis[i][k], basis[i + 1][k]) = (c * x + s * y, c * y - s * x);
-                }
+                let (x, y) = (basis[i], basis[i + 1]);
+                basis[i] = [0, 1].map(|k| c * x[k] + s * y[k]);
+                basis[i + 1] = [0, 1].map(|k| c * y[k] - s * x[k]);
             }
             let tolerance = (20.0 * epsilon * peak(&old, 0..order, 0..order)).max(least_size::<T>());
             if peak(&swap.d, lower..order, 0..lower) > tolerance {

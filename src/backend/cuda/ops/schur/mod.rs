@@ -10,9 +10,10 @@ use crate::backend::cuda::jit::kernel::mirror;
 use crate::backend::cuda::jit::launch::{Grid, THREADS, WARP};
 use crate::backend::{
     Access, Balancing, Chain, Coefficient, Equation, HessenbergPanel, MatMut, MatRef, Matrix, PackedVectors,
-    SchurForms, SchurSizes, Tile, ZERO,
+    SchurForms, Tile, ZERO,
 };
 use crate::tuning::schur as tuning;
+use crate::tuning::schur::SchurSizes;
 use crate::types::element::{DType, HasDType};
 
 /// The threads that balance a large matrix, or reflect a column of it.
