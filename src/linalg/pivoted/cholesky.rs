@@ -2,15 +2,15 @@
 
 use super::{eliminate, panels, unpermute};
 use crate::backend::fused::Term;
-use crate::backend::{HermitianPanel, Mask, MatMut, MatRef, ONE, PivotRule, Status};
+use crate::backend::{HermitianPanel, Mask, MatMut, MatRef, ONE, PivotRule, Status, ZERO};
 use crate::formula::{Reduction, Value};
-use crate::linalg::blas::trsm;
+use crate::linalg::blas::{scale, trsm};
 use crate::linalg::condition::reciprocal_conditions;
-use crate::linalg::entrywise::Arg::{Col, Of, Row, Scalar};
-use crate::linalg::entrywise::{gather_rows, map, reduce_into, reduced_to, total, update};
+use crate::linalg::entrywise::Arg::{Col, Of, Scalar};
+use crate::linalg::entrywise::{gather_rows, holds_nowhere, map, reduce_into, reduced_to, total, update};
 use crate::linalg::reduce::ln_determinants;
 use crate::linalg::solve::{Condition, Solve};
-use crate::linalg::spectrum::{fails_if, or_nan};
+use crate::linalg::spectrum::{fails_if, has_failed, or_nan};
 use crate::types::element::HasDType;
 use crate::{Op, Result};
 
@@ -61,9 +61,15 @@ pub(crate) fn factor(
             l.assign(Mask::LOWER, copy.view().col_range(..width))?;
         }
     }
-    update(l.view_mut(), [Row, Col, Of(rank.view())], |entry, [i, j, rank]| {
-        Value::from(j.re.le(i.re) & j.re.lt(rank.widened().re)).select(entry, entry.constant(0.0))
-    })?;
+    scale(l.view_mut(), Mask::STRICTLY_UPPER, ZERO)?;
+    let least = total::<usize, 1>(Reduction::Min, [Of(rank.view())], |[rank]| rank)?.min(width);
+    update(
+        l.view_mut().col_range(least..),
+        [Col, Scalar(least as f64), Of(rank.view())],
+        |entry, [j, least, rank]| {
+            Value::from((j.re + least.re).lt(rank.widened().re)).select(entry, entry.constant(0.0))
+        },
+    )?;
 
     // What remains of the diagonal shows an entry that is not finite, and is negative beyond rounding if the matrix is indefinite.
     let (mut diagonal, squares) = (
@@ -85,6 +91,9 @@ pub(crate) fn factor(
             .select(rank.re, fails_if(is_finite.eq(0.0), Status::NOT_FINITE).re)
             .into()
     })?;
+    if holds_nowhere([Of(status.view())], |[status]| has_failed(status))? {
+        return Ok(());
+    }
     update(l, [Of(status.view())], |entry, [status]| or_nan(entry, status))
 }
 

@@ -4,7 +4,6 @@ use std::iter::zip;
 
 use faer::prelude::ReborrowMut;
 
-use super::gemv::add_columns;
 use super::tiny::one_by_one;
 use super::updates;
 use crate::Result;
@@ -101,21 +100,33 @@ fn divided<T: Native>(x: T, divisor: T) -> T {
     }
 }
 
-/// `sums += W weights`.
+/// `sums += W weights`. A strip of the sums stays in registers.
 fn add_product<T: Native>(sums: &mut [T], w: faer::MatRef<T>, weights: &[T]) {
-    let (column, (fours, others)) = (
-        |j: usize| w.col(j).try_as_col_major().expect("W is column-major").as_slice(),
-        weights.as_chunks::<4>(),
-    );
+    /// Takes strips of `N` rows from the `first` on, and returns the row after them.
+    #[inline(always)]
+    fn in_strips<T: Native, const N: usize>(
+        sums: &mut [T],
+        first: usize,
+        w: faer::MatRef<T>,
+        weights: &[T],
+    ) -> usize {
+        let strips = sums[first..].as_chunks_mut::<N>().0;
+        for (top, strip) in zip((first..).step_by(N), &mut *strips) {
+            let mut terms = [T::default(); N];
+            for (column, &weight) in zip(w.subrows(top, N).col_iter(), weights) {
+                let column = column.try_as_col_major().expect("W is column-major").as_slice();
+                zip(&mut terms, &column[..N]).for_each(|(term, &entry)| *term += entry * weight);
+            }
+            zip(strip, terms).for_each(|(sum, term)| *sum += term);
+        }
+        first + N * strips.len()
+    }
     vectorized(
         #[inline(always)]
         || {
-            for (j, &four) in zip((0..).step_by(4), fours) {
-                add_columns(sums, [column(j), column(j + 1), column(j + 2), column(j + 3)], four);
-            }
-            for (j, &weight) in zip(4 * fours.len().., others) {
-                add_columns(sums, [column(j)], [weight]);
-            }
+            let done = in_strips::<T, 16>(sums, 0, w, weights);
+            let done = in_strips::<T, 4>(sums, done, w, weights);
+            in_strips::<T, 1>(sums, done, w, weights);
         },
     );
 }
@@ -216,27 +227,43 @@ impl<T: Native> Elimination<'_, T> {
     }
 
     /// Takes up to `count` pivots from the diagonal, given each row's weight, floor and bound.
-    fn take_from_diagonal(&mut self, count: usize, criteria: &[[f64; 3]]) -> Result<()> {
+    fn take_from_diagonal(
+        &mut self,
+        count: usize,
+        [weights, floors, mut bounds]: [Vec<f64>; 3],
+    ) -> Result<()> {
         let mut rests =
             Vec::from_iter(self.a.diagonal().column_vector().iter().map(|entry| entry.to_complex64().re));
+        let mut keys = vec![0; rests.len()];
         for k in 0..count {
-            let (mut row, mut largest) = (0, -1.0);
-            for (i, (&rest, (&[weight, floor, bound], &is_taken))) in
-                zip(&rests, zip(criteria, &self.is_taken)).enumerate()
-            {
-                let key = if rest > floor { rest * weight } else { bound };
-                if key > largest && !is_taken {
-                    (row, largest) = (i, key);
-                }
-            }
+            // Numbers that are not negative are in the order of their bits, and integers have a vectorized maximum.
+            let largest = vectorized(
+                #[inline(always)]
+                || {
+                    for (key, ((&rest, &weight), (&floor, &bound))) in
+                        zip(&mut keys, zip(zip(&rests, &weights), zip(&floors, &bounds)))
+                    {
+                        let own = if rest > floor { rest * weight } else { bound };
+                        *key = if own >= 0.0 { own.to_bits() as i64 } else { -1 };
+                    }
+                    keys.iter().copied().fold(-1, i64::max)
+                },
+            );
+            let row = keys.iter().position(|&key| key == largest).expect("there is a row");
             let pivot = rests[row];
-            if largest < 0.0 || pivot.partial_cmp(&criteria[row][1]).is_none_or(|order| order.is_le()) {
+            if largest < 0 || pivot.partial_cmp(&floors[row]).is_none_or(|order| order.is_le()) {
                 break;
             }
             let (column, scale) = (self.fetch(row, k)?, pivot.sqrt().recip());
             column[row] = T::default();
-            zip(&mut rests, &*column)
-                .for_each(|(rest, entry)| *rest -= (entry.to_complex64() * scale).norm_sqr());
+            vectorized(
+                #[inline(always)]
+                || {
+                    zip(&mut rests, &*column)
+                        .for_each(|(rest, entry)| *rest -= (entry.to_complex64() * scale).norm_sqr())
+                },
+            );
+            (rests[row], bounds[row]) = (f64::NAN, -1.0);
             self.take(row, pivot);
         }
         Ok(())
@@ -273,8 +300,8 @@ fn factor<T: Native>(
             let (criteria, rank) = (criteria.stored::<f64>(), &mut rank.view_mut().stored::<usize>()[(0, 0)]);
             if first == 0 || *rank == first {
                 let criteria =
-                    Vec::from_iter((first..first + len).map(|i| [0, 1, 2].map(|j| criteria[(order[i], j)])));
-                elimination.take_from_diagonal(count, &criteria)?;
+                    [0, 1, 2].map(|j| Vec::from_iter((first..first + len).map(|i| criteria[(order[i], j)])));
+                elimination.take_from_diagonal(count, criteria)?;
                 *rank = first + elimination.pivots.len();
             }
         }
@@ -339,7 +366,7 @@ fn move_displaced<T: Native>(mut a: faer::MatMut<T>, displaced: &[(usize, usize)
 /// Makes all the `moves` from one row to another at once.
 fn move_rows<T: Copy + Default>(a: faer::MatMut<T>, moves: &[(usize, usize)]) {
     let mut moving = vec![T::default(); moves.len()];
-    for mut column in a.col_iter_mut() {
+    for column in a.col_iter_mut().map(as_slice) {
         zip(&mut moving, moves).for_each(|(entry, &(from, _))| *entry = column[from]);
         zip(&moving, moves).for_each(|(&entry, &(_, to))| column[to] = entry);
     }
