@@ -191,9 +191,9 @@ fn every_kernel_compiles() {
     catalogue.compile(Target::Cubin(90), usize::MAX, false);
     catalogue.compile(Target::Cubin(90), 1, true);
     fused::tests::compile(Target::Cubin(90));
-    for architecture in [75, 86, 120] {
+    for (architecture, sample) in [(75, 3), (86, 2), (120, 1)] {
         fused::tests::compile(Target::Cubin(architecture));
-        catalogue.compile(Target::Cubin(architecture), 3, false);
+        catalogue.compile(Target::Cubin(architecture), sample, false);
     }
 }
 
@@ -201,8 +201,8 @@ fn every_kernel_compiles() {
 #[ignore = "needs NVRTC 12, though no GPU"]
 fn kernels_compile_with_cuda_12() {
     assert_eq!(Nvrtc::any().library.version.0, 12);
-    for target in [Target::Cubin(70), Target::Cubin(90), Target::Ptx(90)] {
-        Catalogue::full().compile(target, 3, false);
+    for (target, sample) in [(Target::Cubin(70), 3), (Target::Cubin(90), 1), (Target::Ptx(90), 1)] {
+        Catalogue::full().compile(target, sample, false);
         fused::tests::compile(target);
     }
 }
