@@ -7,7 +7,7 @@ use super::factorization::{Factorization, Storage};
 use crate::array::Build;
 use crate::backend::{MatMut, MatRef, View, common_shape};
 use crate::dispatch::shapes::{last_two_axes, products, square};
-use crate::dispatch::{batch_shape, over_batch, with_cpu_fallback};
+use crate::dispatch::{batch_shape, over_batch};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::functions::{Time, logarithm, power, solve_equation, square_root};
 use crate::linalg::schur;
@@ -57,10 +57,9 @@ impl Function {
             Plan::new(operation, Self::Solution(time)),
             over_batch(operation, "the right-hand side", &c, &batch)?,
         );
-        let for_host = inputs.iter().chain([&c]).all(|operand| operand.location().is_host());
-        let result = with_cpu_fallback(plan.backend(&c, &inputs)?, for_host, |backend| {
-            plan.factor_copy(backend, c.view(), &inputs)
-        })?;
+        inputs.insert(0, c);
+        let result =
+            plan.with_backend(&inputs, |backend| plan.factor_copy(backend, inputs[0].view(), &inputs[1..]))?;
         result.view().check().and_then(|()| result.view().first_array(operation))
     }
 }

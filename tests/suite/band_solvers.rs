@@ -4,7 +4,6 @@ use std::f64::consts::PI;
 use std::fmt::Debug;
 
 use crate::pivoted::assert_estimates;
-use crate::schur::from_fn;
 use crate::support::*;
 
 fn within(a: &Dense, [below, above]: [usize; 2]) -> Dense {

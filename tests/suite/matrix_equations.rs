@@ -1,6 +1,5 @@
 //! Sylvester's and Lyapunov's equations.
 
-use crate::schur::{from_fn, in_units, jordan, real};
 use crate::support::*;
 
 /// The solution of `A X + X B = C` or, if it `is_discrete`, of `X − A X B = C`. Without a `b`, it is Lyapunov's equation.

@@ -2,7 +2,6 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2, PI};
 
-use crate::schur::{from_fn, grcar, in_units, jordan, real};
 use crate::support::*;
 
 fn sqrt<A: Scalar>(a: &Dense) -> ndarray_accel::Result<Dense> {

@@ -4,7 +4,6 @@ use std::fmt::Debug;
 
 use crate::factors::assert_least_squares;
 use crate::memory::{MIB, within};
-use crate::schur::{from_fn, real};
 use crate::support::*;
 
 fn permuted(a: &Dense, order: &Array1<usize>) -> Dense {

@@ -21,8 +21,7 @@ use super::entrywise::{map, one_if};
 use super::pieces;
 use crate::Result;
 use crate::backend::{Access, Balancing, Mask, MatMut, MatRef, Matrix, ONE, Status, ZERO};
-use crate::tuning::schur::COLUMN_SECONDS;
-use crate::tuning::schur::SchurSizes;
+use crate::tuning::schur::{COLUMN_SECONDS, SchurSizes};
 
 /// `A = D Q T Qᴴ D⁻¹ · unit`, where `D` is the diagonal of a [`Balancing`].
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use super::binding::*;
-use crate::schur::{companion, eig, everyday_types, frank, from_fn, in_units};
+use crate::schur::{eig, everyday_types};
 use crate::support::*;
 
 /// LAPACK's values and right vectors, in complex arithmetic of the precision of `A`.

@@ -2,6 +2,7 @@
 
 mod double_double;
 mod exact;
+mod gallery;
 mod matrices;
 mod placed;
 
@@ -9,6 +10,7 @@ use std::process::Command;
 
 pub use double_double::*;
 pub use exact::*;
+pub use gallery::*;
 pub use matrices::*;
 pub use ndarray::{Array, Array1, Array2, Array3, ArrayD, Axis, Ix2, IxDyn, ShapeBuilder, arr0, array, s};
 pub use ndarray_accel::prelude::*;
