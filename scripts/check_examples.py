@@ -120,7 +120,7 @@ def main() -> None:
     programs = options.programs.resolve()
 
     fits = ["gaussian_process", "logistic_regression", "streamed_regression", "kalman_tracks", "kriging"]
-    for example in ["tour", "doctor", *fits, "point_normals", "align_points", "regulator", "dynamic_modes", "interior_point", "heat"]:
+    for example in ["tour", "doctor", *fits, "point_normals", "align_points", "regulator", "dynamic_modes", "interior_point", "heat", "k_means", "spin_chain"]:
         print(run(programs / example))
     print(run(programs / "kriging", "--sites", 3000, "--memory-limit", 16))
     with tempfile.TemporaryDirectory() as name:

@@ -18,6 +18,7 @@
 //! |---|---|---|
 //! | Where calls run | [`Device`], [`DeviceArray`](DeviceArrayBase), [`TransferExt`] | [devices](guide::devices) |
 //! | Elementwise formulas and reductions | [`ExprExt`], [`Expr`] | [expressions](guide::expressions) |
+//! | Contractions, sorting and indexing | [`einsum`], [`Expr`](Expr#sorting), [`ExprExt`] | [contractions](guide::contractions), [sorting](guide::sorting) |
 //! | Products, norms and scaling | [`MatrixExt`], [`VectorExt`], [`ScaleExt`] | [coming from NumPy](guide::coming_from) |
 //! | Factorizations and least squares | [`FactorExt`], [`SolveExt`], [`TridiagonalExt`] | [solvers](guide::solvers) |
 //! | Hermitian eigenvalues, and singular values | [`EighExt`], [`SvdExt`] | [eigenvalues](guide::eigenvalues), [singular values](guide::singular_values) |
@@ -64,8 +65,9 @@ pub use device::Device;
 pub use expr::{Axes, Broadcast, Expr, IntoExpr, RealTerm, Term};
 pub use ext::{
     BandExt, BlasExt, BlockReflector, CholeskyExt, ConvertExt, DiagExt, EighExt, ExprExt, FactorExt,
-    HalfDimension, HermitianExt, LeastSquares, LuExt, MatrixExt, MixedExt, ProductDim, QrExt, ReflectorExt,
-    ScaleExt, SchurExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt, TridiagonalExt, VectorExt,
+    HalfDimension, HermitianExt, LeastSquares, LuExt, MatrixExt, MixedExt, Operands, ProductDim, QrExt,
+    ReflectorExt, ScaleExt, SchurExt, SolveExt, StackedQrExt, SvdExt, TiledExt, TransferExt, TridiagonalExt,
+    VectorExt, einsum,
 };
 pub use factor::{
     BandCholeskyFactor, BandLuFactor, BandReduction, CholeskyFactor, EigFactor, EighFactor,
@@ -96,10 +98,10 @@ pub mod guide {
         )+};
     }
     pages!(accuracy "accuracy", architecture "architecture", coming_from "coming-from", devices "devices");
-    pages!(factorizations "factorizations", general_eigenvalues "general-eigenvalues");
+    pages!(contractions "contractions", factorizations "factorizations", general_eigenvalues "general-eigenvalues");
     pages!(eigenvalues "eigenvalues", expressions "expressions", kernels "kernels", least_squares "least-squares");
     pages!(matrix_functions "matrix-functions", mixed_precision "mixed-precision", performance "performance");
-    pages!(sharing "sharing", singular_values "singular-values", solvers "solvers");
+    pages!(sharing "sharing", singular_values "singular-values", solvers "solvers", sorting "sorting");
     #[cfg(any(feature = "mpi", not(doctest)))]
     pages!(distributed "distributed");
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use anyhow::Result;
 use ndarray::{Array1, Axis, Ix1, Ix2, Ix3, ShapeBuilder, s};
+use ndarray_accel::einsum;
 use ndarray_accel::prelude::*;
 use num_complex::Complex64;
 
@@ -142,6 +143,9 @@ pub fn families() -> Vec<Family> {
         svd: a.svd_factor()?.into_parts(),
         matrix_exp: slow.matrix_exp(),
         eig: a.eig_factor()?.into_parts(),
+        einsum_chain: einsum("nij,njk,nlk->nil", (&a, &b, &h)),
+        einsum_reduction: einsum("nij,nj->i", (&a, &x)),
+        tensordot: a.tensordot(&b, &[0, 2], &[0, 1]),
     });
     let arrays = families!("array", ARRAYS, ["f32" f32, "f64" f64, "c128" Complex64], {
         |shape, column_major, device| {
@@ -181,6 +185,9 @@ pub fn families() -> Vec<Family> {
             let normal = DeviceArray::<A, Ix2>::random_normal(dim.set_f(column_major), 1, device)?;
             let uniform = DeviceArray::<A, Ix2>::random_uniform(dim.set_f(column_major), 2, device)?;
             let (a, u) = (|| normal.lazy(), || uniform.lazy());
+            let (places, labels) = (u().argsort_axis(Axis(1))?, Array1::from_shape_fn(dim.0, |i| i * 7919 % dim.0 % 20).to_device(device)?);
+            let (sums, copy) = (RefCell::new(DeviceArray::<A, Ix2>::zeros((20, dim.1), device)?), RefCell::new(normal.try_clone()?));
+            let rows = Array1::from_shape_fn(dim.0, |i| i * 7919 % dim.0).to_device(device)?;
         }
         sqrt: u().sqrt().eval(),
         ln: u().ln().eval(),
@@ -205,6 +212,15 @@ pub fn families() -> Vec<Family> {
         argmin_across: a().argmin_axis(Axis(1)),
         ln_sum_exp_across: a().ln_sum_exp_axis(Axis(1)),
         softmax_across: (a() - a().ln_sum_exp_axis(Axis(1))?.lazy().insert_axis(Axis(1))).exp().eval(),
+        sort_across: a().sort_axis(Axis(1)),
+        argsort_across: a().argsort_axis(Axis(1)),
+        top_k_across: a().top_k_axis(Axis(1), 8),
+        median_down: a().quantile_axis(Axis(0), 0.5),
+        take_along: normal.take_along_axis(Axis(1), &places),
+        index_add: sums.borrow_mut().index_add(Axis(0), &labels, &normal),
+        index_assign: copy.borrow_mut().index_assign(Axis(0), &rows, &normal),
+        masked_select: normal.masked_select(u().gt(0.5)),
+        flatnonzero: u().gt(0.5).flatnonzero(),
         to_half: normal.to_half(),
         random_uniform: DeviceArray::<A, Ix2>::random_uniform(dim, 3, device),
         random_normal: DeviceArray::<A, Ix2>::random_normal(dim, 4, device),

@@ -121,6 +121,18 @@ CALLS: dict[str, tuple[str, ...]] = {
     "argmin_across": ("a.argmin(1)",) * 2,
     "ln_sum_exp_across": ("special.logsumexp(a, 1)", "a.logsumexp(1)"),
     "softmax_across": ("special.softmax(a, 1)", "a.softmax(1)"),
+    "sort_across": ("np.sort(a, 1, stable=True)", "a.sort(dim=1, stable=True)"),
+    "argsort_across": ("np.argsort(a, 1, stable=True)", "a.argsort(dim=1, stable=True)"),
+    "top_k_across": ("top_k(a, 8)", "a.topk(8)"),
+    "median_down": ("np.median(a, 0)", "a.median(0)"),
+    "take_along": ("np.take_along_axis(a, places, 1)", "a.gather(1, places)"),
+    "index_add": ("np.add.at(b, labels, a)", "b.index_add_(0, labels, a)"),
+    "index_assign": ("b.__setitem__(rows, a)", "b.index_copy_(0, rows, a)"),
+    "masked_select": ("a[u > 0.5]",) * 2,
+    "flatnonzero": ("np.flatnonzero(u > 0.5)", "(u > 0.5).ravel().nonzero()"),
+    "einsum_chain": ("np.einsum('nij,njk,nlk->nil', a, b, h, optimize=True)", "torch.einsum('nij,njk,nlk->nil', a, b, h)"),
+    "einsum_reduction": ("xp.einsum('nij,nj->i', a, x)",) * 2,
+    "tensordot": ("xp.tensordot(a, b, ([0, 2], [0, 1]))",) * 2,
     "to_half": ("a.astype('f2')", "a.half()"),
     "random_uniform": ("generator.random(a.shape, a.dtype)", "torch.rand_like(a)"),
     "random_normal": ("generator.standard_normal(a.shape, a.dtype)", "torch.randn_like(a)"),
@@ -137,6 +149,13 @@ def conjugate_gradients(a: Any, b: Any) -> Any:
         squares = (r @ r).item()
         p = r + squares / old * p
     return x
+
+
+def top_k(a: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The k greatest of each row in descending order, and their places."""
+    places = np.argpartition(a, -k)[:, -k:]
+    places = np.take_along_axis(places, np.argsort(-np.take_along_axis(a, places, 1)), 1)
+    return np.take_along_axis(a, places, 1), places
 
 
 @functools.lru_cache(maxsize=16)
@@ -168,6 +187,8 @@ def operand(name: str, element: str, shape: tuple[int, ...], column_major: bool)
         "y": lambda: draw(3 * n),
         "column": lambda: other("x")[..., None],
         "rows": lambda: placed(np.arange(shape[0]) * 7919 % shape[0]),
+        "labels": lambda: other("rows") % 20,
+        "places": lambda: other("u").argsort(1),
         "tall": lambda: draw(3 * n, n) if len(shape) == 2 else other("a"),
         "slow": lambda: other("a") / math.sqrt(n),
         "shifted": lambda: other("slow") + placed(3 * np.eye(n, dtype=dtype)),
@@ -180,7 +201,7 @@ def operand(name: str, element: str, shape: tuple[int, ...], column_major: bool)
 
 
 def work(form: str, element: str, shape: tuple[int, ...], column_major: bool) -> Callable[[], object]:
-    names = set(compile(form, "<call>", "eval").co_names) & {"a", "b", "u", "x", "y", "column", "rows", "tall", "slow", "shifted", "eye", "packed", "h", "lu", "l"}
+    names = set(compile(form, "<call>", "eval").co_names) & {"a", "b", "u", "x", "y", "column", "rows", "labels", "places", "tall", "slow", "shifted", "eye", "packed", "h", "lu", "l"}
     return eval(f"lambda: {form}", globals() | {name: operand(name, element, shape, column_major) for name in names})
 
 

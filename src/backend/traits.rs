@@ -12,7 +12,7 @@ use super::fused::Pass;
 use super::integer::IntegerProducts;
 use super::{
     Banded, Budget, Coefficient, Mask, MatMut, MatRef, PanelMethod, Pivoting, Pivots, RankUpdate, Rates,
-    RowSwaps, SchurForms, Spectral, Sweeps, Task, Tiling, Triangular, View, ViewMut,
+    RowSwaps, SchurForms, Sorting, Spectral, Sweeps, Task, Tiling, Triangular, View, ViewMut,
 };
 use crate::types::element::DType;
 use crate::{Band, ConversionReport, Overflow, Result};
@@ -28,6 +28,7 @@ pub(crate) trait Backend:
     + Banded
     + Spectral
     + SchurForms
+    + Sorting
     + Scheduling
     + Display
     + Send

@@ -17,7 +17,7 @@ pub struct Erased<'a> {
     /// Operators cannot fail, so the first error waits here until the expression is evaluated.
     formula: Result<Formula<'a>>,
     /// Where the first operand lives, and so where results will.
-    location: Location,
+    pub(super) location: Location,
 }
 
 impl<'a> Erased<'a> {
@@ -33,7 +33,7 @@ impl<'a> Erased<'a> {
         Self { formula: Err(error), location: Location::Host }
     }
 
-    fn formula(&self) -> Result<&Formula<'a>> {
+    pub(super) fn formula(&self) -> Result<&Formula<'a>> {
         self.formula.as_ref().map_err(Clone::clone)
     }
 
@@ -86,6 +86,14 @@ impl<'a> Erased<'a> {
 
     pub(crate) fn full_like(&self, words: [u64; 2]) -> Self {
         self.then(|formula| Formula::scalar(formula.dtype(), words)?.broadcast("full_like", formula.shape()))
+    }
+
+    /// This expression with the shape of `array`, to which it must broadcast, and with its results where that is.
+    pub(crate) fn over(&self, operation: &'static str, array: &View) -> Self {
+        Self {
+            location: array.location(),
+            ..self.then(|formula| formula.clone().broadcast(operation, array.shape()))
+        }
     }
 
     pub(crate) fn indices(&self, axis: usize) -> Self {

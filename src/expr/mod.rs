@@ -5,6 +5,7 @@ mod erased;
 mod functions;
 mod operators;
 mod reductions;
+mod sorting;
 
 use std::fmt;
 use std::marker::PhantomData;

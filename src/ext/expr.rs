@@ -1,19 +1,16 @@
-//! The ways from an array into an expression, and the methods that are one pass of the same engine.
+//! The ways from an array into an expression, and the other methods that take arrays of any rank.
 
-use ndarray::{Axis, DimMax, Dimension, Ix1};
+use ndarray::{Axis, DimMax, Dimension, Ix1, IxDyn};
 
-use crate::array::{Build, build_uninit};
-use crate::backend::fused::{Binary, Shape};
-use crate::backend::{Layout, View, ViewMut};
-use crate::dispatch::fused::gather;
-use crate::dispatch::shapes::has_axis;
+use super::einsum::tensordot;
+use super::indexing::{index_scatter, index_select, masked_select, take_along_axis};
+use crate::array::Build;
+use crate::backend::{Scatter, ViewMut};
 use crate::expr::Erased;
 use crate::formula::Reduction;
-use crate::types::element::HasDType;
-use crate::types::error::{Result, require};
-use crate::{Broadcast, Element, Expr, Numeric, Operand, OperandMut};
+use crate::{Broadcast, Element, Expr, IntoExpr, Numeric, Operand, OperandMut, Result};
 
-/// Elementwise formulas and reductions, for arrays of any rank. [`Expr`] has the operations.
+/// Formulas, indexing and contractions, for arrays of any rank. [`Expr`] has the operations of a formula, with its reductions and sorts.
 pub trait ExprExt<A: Element>: Operand<Elem = A> {
     /// The array as an expression, which borrows it.
     ///
@@ -104,7 +101,131 @@ pub trait ExprExt<A: Element>: Operand<Elem = A> {
         Axis(axis): Axis,
         indices: &(impl Operand<Elem = usize, Dim = Ix1> + ?Sized),
     ) -> Result<Self::Owned<A, Self::Dim>> {
-        index_select(self.erased(), axis, indices.erased())
+        index_select("index_select", self.erased(), axis, indices.erased())
+    }
+
+    /// The elements of each line along `axis` at that line's own `places`, such as those from [`argsort_axis`](Expr::argsort_axis). As in NumPy,
+    /// the other axes broadcast. The result has the memory order of the `places`.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) if there is no such axis or the others do not agree, and
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) if a place is past the end of the axis.
+    ///
+    /// ```
+    /// # use {ndarray::{Axis, array}, ndarray_accel::prelude::*};
+    /// let a = array![[1, 2], [3, 4]];
+    /// assert_eq!(a.take_along_axis(Axis(1), &array![[1], [0]])?, array![[2], [3]]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn take_along_axis(
+        &self,
+        Axis(axis): Axis,
+        places: &(impl Operand<Elem = usize> + ?Sized),
+    ) -> Result<Self::Owned<A, Self::Dim>> {
+        take_along_axis(self.erased(), axis, places.erased())
+    }
+
+    /// The elements at which a `mask` is true, in row-major order. It is an expression or a reference to an array.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) if the mask does not broadcast to the receiver's shape, and
+    /// [`TooLarge`](crate::Error::TooLarge) past 2³¹ − 1 elements.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let a = array![[1.0, f64::NAN], [3.0, 4.0]];
+    /// assert_eq!(a.masked_select(a.lazy().is_finite())?, array![1.0, 3.0, 4.0]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    #[doc(alias = "compress", alias = "extract")]
+    fn masked_select<'a>(&self, mask: impl IntoExpr<'a, bool>) -> Result<Self::Owned<A, Ix1>> {
+        masked_select(self.erased(), &mask.into_erased())
+    }
+
+    /// Adds slice `i` of `source` along `axis` to slice `indices[i]` of the receiver. The source broadcasts to a slice for each index.
+    ///
+    /// Repeated indices add up, with the same bits in every run. Each sum is rounded once: floats are summed in f64, and f64 itself with
+    /// compensation. Integers wrap.
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) if there is no such axis or the source does not broadcast,
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) if an index is past the end of the axis, and
+    /// [`TooLarge`](crate::Error::TooLarge) past 2³¹ − 1 indices.
+    ///
+    /// ```
+    /// # use {ndarray::{Axis, arr0, array}, ndarray_accel::prelude::*};
+    /// let (labels, mut sums, mut counts) = (array![1, 0, 1], array![0.0, 0.0], array![0, 0]);
+    /// sums.index_add(Axis(0), &labels, &array![1.0, 2.0, 4.0])?;
+    /// counts.index_add(Axis(0), &labels, &arr0(1))?;
+    /// assert_eq!((sums, counts), (array![2.0, 5.0], array![1, 2]));
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    #[doc(alias = "scatter_add", alias = "bincount")]
+    fn index_add(
+        &mut self,
+        Axis(axis): Axis,
+        indices: &(impl Operand<Elem = usize, Dim = Ix1> + ?Sized),
+        source: &(impl Operand<Elem = A> + ?Sized),
+    ) -> Result<()>
+    where
+        Self: OperandMut,
+        A: Numeric,
+    {
+        index_scatter("index_add", self.erased_mut(), axis, indices.erased(), source.erased(), Scatter::Add)
+    }
+
+    /// Like [`index_add`](Self::index_add), but replaces the slices. Of those for a repeated index, the last counts.
+    ///
+    /// ```
+    /// # use {ndarray::{Axis, array}, ndarray_accel::prelude::*};
+    /// let mut a = array![0, 0, 0];
+    /// a.index_assign(Axis(0), &array![2, 0, 2], &array![7, 8, 9])?;
+    /// assert_eq!(a, array![8, 0, 9]);
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    #[doc(alias = "put", alias = "scatter", alias = "index_copy")]
+    fn index_assign(
+        &mut self,
+        Axis(axis): Axis,
+        indices: &(impl Operand<Elem = usize, Dim = Ix1> + ?Sized),
+        source: &(impl Operand<Elem = A> + ?Sized),
+    ) -> Result<()>
+    where
+        Self: OperandMut,
+    {
+        index_scatter(
+            "index_assign",
+            self.erased_mut(),
+            axis,
+            indices.erased(),
+            source.erased(),
+            Scatter::Assign,
+        )
+    }
+
+    /// The sum of products over pairs of axes: `axes[i]` of the receiver with `b_axes[i]` of `b`. The result has the receiver's other axes, and
+    /// then those of `b`. It is computed as by [`einsum`](crate::einsum).
+    ///
+    /// # Errors
+    /// [`Shape`](crate::Error::Shape) if an axis is missing or named twice, or the pairs do not agree in number and length.
+    /// [`TooLarge`](crate::Error::TooLarge) if the two arrays have more than 128 axes together.
+    ///
+    /// ```
+    /// # use {ndarray::array, ndarray_accel::prelude::*};
+    /// let a = array![[1, 2], [3, 4]];
+    /// assert_eq!(a.tensordot(&a, &[0], &[0])?, array![[10, 14], [14, 20]].into_dyn());
+    /// # Ok::<(), ndarray_accel::Error>(())
+    /// ```
+    fn tensordot(
+        &self,
+        b: &(impl Operand<Elem = A> + ?Sized),
+        axes: &[usize],
+        b_axes: &[usize],
+    ) -> Result<Self::Owned<A, IxDyn>>
+    where
+        A: Numeric,
+    {
+        tensordot(self.erased(), b.erased(), axes, b_axes)
     }
 
     /// `Σ conj(aᵢ) bᵢ` along the last axis. As in NumPy, the other axes broadcast.
@@ -149,41 +270,4 @@ pub(super) fn update<'a>(
 pub(super) fn dot_products<X: Build>(operation: &'static str, a: &Erased, b: &Erased) -> Result<X> {
     let products = a.products(operation, b);
     products.reduce_axis(operation, Reduction::Sum, &[Axis(products.shape()?.len() - 1)])
-}
-
-fn index_select<X: Build>(a: View, axis: usize, indices: View) -> Result<X> {
-    const OPERATION: &str = "index_select";
-    has_axis(OPERATION, a.shape(), axis)?;
-    let mut shape = Shape::from_slice(a.shape());
-    let len = std::mem::replace(&mut shape[axis], indices.shape()[0]);
-    let layout = Layout::row_major(&shape);
-    layout.checked_bytes(OPERATION, a.dtype())?;
-    if !indices.is_empty() {
-        // The indices are checked where they lie.
-        let indices = Erased::array(indices.view().without_repeats().into_device());
-        let (mut is_past, mut largest) = ([false], [0_usize]);
-        let are_past =
-            indices.binary_from(OPERATION, Binary::Le, &Erased::scalar(usize::DTYPE, [len as u64, 0]));
-        are_past.reduce_all(OPERATION, Reduction::Any, ViewMut::of_slice(&mut is_past, &[]))?;
-        if is_past[0] {
-            indices.reduce_all(OPERATION, Reduction::Max, ViewMut::of_slice(&mut largest, &[]))?;
-        }
-        let [largest] = largest;
-        require!(
-            !is_past[0],
-            InvalidArgument,
-            OPERATION,
-            "index {largest} is past axis {axis} of shape {:?}",
-            a.shape()
-        );
-    }
-    let indices = (axis + 1..a.rank()).fold(indices, |indices, _| indices.with_new_axis(1));
-    let indices = indices.broadcast(&shape).expect("they have only the result's one axis");
-    // SAFETY: `gather` writes every element, and reads none of them.
-    unsafe {
-        build_uninit(OPERATION, a.location(), layout, |selected| match selected.is_empty() {
-            true => Ok(()),
-            false => gather(OPERATION, selected, a.view(), axis, indices.view()),
-        })
-    }
 }

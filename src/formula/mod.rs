@@ -2,11 +2,13 @@
 
 mod accumulation;
 mod complex;
+mod quantile;
 pub(crate) mod random;
 mod reduction;
 mod value;
 
 pub(crate) use accumulation::add_elements;
+pub(crate) use quantile::quantile;
 pub(crate) use reduction::Reduction;
 use smallvec::SmallVec;
 pub(crate) use value::Value;
@@ -75,6 +77,15 @@ impl<'a> Formula<'a> {
     /// The arrays that the formula reads.
     pub fn arrays(&self) -> impl Iterator<Item = &View<'a>> {
         self.inputs.iter().filter_map(Input::array)
+    }
+
+    /// The array of real elements that the formula is, if it does no more than read one.
+    pub fn as_array(&self) -> Option<View<'a>> {
+        let [input] = &self.inputs[..] else { return None };
+        input
+            .array()
+            .filter(|array| array.dtype() == self.dtype && self.program.only_loads())?
+            .broadcast(&self.shape)
     }
 
     /// Writes the formula, or its `reduction`, to an `output` on the backend of all its arrays.

@@ -16,3 +16,5 @@ pub const SERIAL_COLUMNS: f64 = 400.0;
 pub const PANEL_SLOWDOWN: f64 = 2.75;
 /// The seconds that it takes to wake the threads: between the cost in a loop of calls and the cost when all are asleep.
 pub const WAKING: f64 = 80e-6;
+/// The multiply-adds of a large f64 product that take a CPU as long as one comparison of a sort.
+pub const COMPARISON_PRODUCTS: f64 = 16.0;

@@ -192,3 +192,18 @@ pub fn tiles(order: usize) -> (usize, Option<usize>) {
         6144.. => (128, Some(256)),
     }
 }
+
+/// The fewest elements to sort that are worth another thread.
+pub const SORTING_TASK_LEN: usize = 1 << 13;
+
+/// The number of candidates for the least `kept` elements of a line that are collected before the least of them are selected.
+pub fn top_candidates(kept: usize) -> usize {
+    2 * kept + 16
+}
+
+/// The most elements of each slice that a scatter takes in one sweep over the indices. The sums of a thousand slices then stay in L2.
+pub const SCATTER_STRIP: usize = 64;
+/// `SCATTER_STRIP` for slices that are interleaved in memory, where each element is a stream of its own.
+pub const CROSSED_SCATTER_STRIP: usize = 4;
+/// The narrowest strip of a scatter that threads share by ranges of the indices.
+pub const LEAST_SHARED_STRIP: usize = 8;

@@ -213,3 +213,13 @@ pub fn tridiagonal_systems(systems: usize, multiprocessors: usize) -> usize {
 pub fn tridiagonal_piece(order: usize, members: usize) -> Option<usize> {
     (order >= 8192 && members <= 1024).then(|| (order.isqrt() * 3 / 4).next_multiple_of(4))
 }
+
+/// The longest line that is sorted whole even if only a few of its elements are wanted. Selection has a fixed cost for each line and digit.
+pub const LONGEST_UNSELECTED: usize = 256;
+/// The least part of a line that gets a block of its own in a selection. Sharing a line takes a launch for each digit.
+pub const LEAST_SELECTED_CHUNK: usize = 1 << 14;
+
+/// The threads of a block that selects from a line of this length. With more, fewer lines are in progress, so they stay in the cache.
+pub fn selection_threads(len: usize) -> usize {
+    (len / 32).next_power_of_two().clamp(32, 1024)
+}

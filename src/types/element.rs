@@ -138,7 +138,10 @@ pub trait Numeric: Element {
     label = "not an integer or a real float",
     note = "take `abs()` or `re()` first; a type parameter needs the bound `Ordered`"
 )]
-pub trait Ordered: Numeric {}
+pub trait Ordered: Numeric {
+    /// The type of a quantile, which may lie between two elements: `f64` for an integer, and a float's own.
+    type Quantile: Precision;
+}
 
 /// A real or complex floating-point element, which converts between precisions. Sealed.
 #[diagnostic::on_unimplemented(
@@ -159,7 +162,7 @@ pub trait FloatElement: Numeric<Magnitude = <Self as FloatElement>::Real> {
     label = "not f16, bf16, f32 or f64",
     note = "a type parameter needs the bound `Precision`"
 )]
-pub trait Precision: FloatElement<Real = Self> + Ordered + HasFormat {}
+pub trait Precision: FloatElement<Real = Self> + Ordered<Quantile = Self> + HasFormat {}
 
 /// An element of the linear algebra: `f32`, `f64`, `Complex<f32>` or `Complex<f64>`. Sealed.
 ///
@@ -256,14 +259,17 @@ macro_rules! integers {
 integers!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
 macro_rules! ordered {
-    ($($real:ty),+) => {$(
+    ($quantile:ty: $($real:ty),+) => {$(
         impl Numeric for $real {
             type Magnitude = Self;
         }
-        impl Ordered for $real {}
+        impl Ordered for $real {
+            type Quantile = $quantile;
+        }
     )+};
 }
-ordered!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f16, bf16, f32, f64);
+ordered!(f64: u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
+ordered!(Self: f16, bf16, f32, f64);
 
 macro_rules! precisions {
     ($($real:ty => $format:ident in $wide:ty),+) => {$(

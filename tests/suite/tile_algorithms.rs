@@ -198,6 +198,8 @@ fn each_kernel_once() {
     crate::pivoted::each_kernel_once();
     crate::updates::each_kernel_once();
     crate::band_solvers::each_kernel_once();
+    crate::sorting::each_kernel_once();
+    crate::indexing::each_kernel_once();
     crate::svd::each_kernel_once();
     crate::small_values::each_kernel_once();
     let mut source = Source::<f64>::new(126);

@@ -64,3 +64,20 @@ fn solvers_read_no_unwritten_workspace() {
         );
     }
 }
+
+#[test]
+fn sorts_and_scatters_stay_within_their_arrays() {
+    each!(layout in LAYOUTS, {
+        let a = Array2::from_shape_fn((5, 37), |(i, j)| ((i + 11 * j) % 37) as f32);
+        let mut placed = place::<Host, _, _>(&a, layout);
+        let (view, across) = (placed.view(), Axis(1));
+        assert_eq!(view.take_along_axis(across, &view.lazy().argsort_axis(across).unwrap()), view.lazy().sort_axis(across));
+        assert_eq!(view.lazy().top_k_axis(across, 1).unwrap().0, Array2::from_elem((5, 1), 36.0));
+        assert_eq!(view.lazy().quantile_axis(across, 0.5).unwrap(), Array1::from_elem(5, 18.0));
+        assert_eq!(view.masked_select(view.lazy().gt(35.0)).unwrap(), Array1::from_elem(5, 36.0));
+        assert_eq!(ndarray_accel::einsum("ij,kj->ki", (&view, &view)).unwrap(), a.dot(&a.t()).into_dyn());
+        placed.view_mut().index_assign(across, &array![36, 0], &arr0(1.0)).unwrap();
+        placed.view_mut().index_add(across, &array![36, 36], &arr0(1.0)).unwrap();
+        assert_eq!(placed.read().column(36), Array1::from_elem(5, 3.0));
+    });
+}

@@ -13,6 +13,7 @@ mod slabs;
 mod small;
 mod solvers;
 mod svd;
+mod tensors;
 mod vendor;
 
 use anyhow::Result;
@@ -37,6 +38,7 @@ pub fn run(table: &Table) -> Result<()> {
             eigh::run(table, &gpu)?;
             svd::run(table, &gpu)?;
             further::run(table, &gpu)?;
+            tensors::run(table, &gpu)?;
             general::run(table, &gpu)?;
             slabs::run(table, &gpu)?;
             mixed::run(table, &gpu)

@@ -256,6 +256,11 @@ impl Program {
         &self.results
     }
 
+    /// Whether its one result is an element as it was loaded.
+    pub fn only_loads(&self) -> bool {
+        matches!(self.results[..], [id] if matches!(self.nodes[usize::from(id)].op, Op::Load { .. }))
+    }
+
     pub fn type_of(&self, id: Id) -> Type {
         self.nodes[usize::from(id)].ty
     }

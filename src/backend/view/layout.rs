@@ -78,7 +78,7 @@ impl Layout {
 
     /// The compact layout whose axes are nested as in `order`, outermost first.
     #[inline(always)]
-    fn nested(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
+    pub(crate) fn nested(shape: &[usize], order: impl DoubleEndedIterator<Item = usize>) -> Self {
         let mut strides = zeros(shape.len());
         if !shape.contains(&0) {
             let mut stride = 1_isize;

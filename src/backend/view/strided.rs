@@ -127,27 +127,6 @@ impl<'a> View<'a> {
         Some(Self { layout: Layout { shape: per_axis(shape), strides }, ..*self })
     }
 
-    /// This view reshaped to `shape`, of the same size, in row-major order. `None` if strides cannot describe that.
-    pub(crate) fn restrided(&self, shape: &[usize]) -> Option<Self> {
-        let mut layout = Layout::row_major(shape);
-        assert_eq!(layout.len(), self.layout.len());
-        // A run is the longest line of evenly spaced elements. Each new axis must lie within one.
-        let mut runs = PerAxis::from_iter(self.layout.axes().filter(|&(len, _)| len > 1 && !self.is_empty()));
-        runs.dedup_by(|inner, outer| {
-            let continues = inner.1.checked_mul(inner.0 as isize) == Some(outer.1);
-            if continues {
-                *outer = (outer.0 * inner.0, inner.1);
-            }
-            continues
-        });
-        for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 && !self.is_empty()) {
-            let (len, stride) = runs.pop().filter(|(len, _)| len.is_multiple_of(shape[axis]))?;
-            layout.strides[axis] = stride;
-            runs.extend((len > shape[axis]).then(|| (len / shape[axis], stride * shape[axis] as isize)));
-        }
-        Some(Self { layout, ..*self })
-    }
-
     /// The view with each broadcast axis cut to one element.
     pub(crate) fn without_repeats(self) -> Self {
         let rank = self.rank();
@@ -360,6 +339,15 @@ impl<S: Access> Strided<S> {
         self
     }
 
+    /// The parts of complex elements, along a new last axis. Other elements stay as they are.
+    pub(in crate::backend) fn into_parts(mut self) -> Self {
+        if self.dtype.is_complex() {
+            self.layout.strides.iter_mut().for_each(|stride| *stride = stride.wrapping_mul(2));
+            self.layout.push(2, 1);
+        }
+        Self { dtype: self.dtype.part(), ..self }
+    }
+
     /// Reinterprets the elements as a type that a fused pass copies bit for bit. A pass has no 128-bit integer type.
     pub(in crate::backend) fn into_words(self) -> Self {
         let dtype = match self.dtype {
@@ -417,6 +405,27 @@ impl<S: Access> Strided<S> {
             self.shape() == &old.shape[..] && old.len() == new.len() && old.is_compact() && new.is_compact()
         );
         (self.is_empty() || self.layout.addresses_like(old)).then_some(Self { layout: new, ..self })
+    }
+
+    /// This view reshaped to `shape`, of the same size, in row-major order. `None` if strides cannot describe that.
+    pub(crate) fn restrided(self, shape: &[usize]) -> Option<Self> {
+        let mut layout = Layout::row_major(shape);
+        assert_eq!(layout.len(), self.layout.len());
+        // A run is the longest line of evenly spaced elements. Each new axis must lie within one.
+        let mut runs = PerAxis::from_iter(self.layout.axes().filter(|&(len, _)| len > 1 && !self.is_empty()));
+        runs.dedup_by(|inner, outer| {
+            let continues = inner.1.checked_mul(inner.0 as isize) == Some(outer.1);
+            if continues {
+                *outer = (outer.0 * inner.0, inner.1);
+            }
+            continues
+        });
+        for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1 && !self.is_empty()) {
+            let (len, stride) = runs.pop().filter(|(len, _)| len.is_multiple_of(shape[axis]))?;
+            layout.strides[axis] = stride;
+            runs.extend((len > shape[axis]).then(|| (len / shape[axis], stride * shape[axis] as isize)));
+        }
+        Some(Self { layout, ..self })
     }
 
     pub(crate) fn reversed_axes(mut self) -> Self {

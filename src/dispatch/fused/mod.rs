@@ -71,10 +71,12 @@ pub(crate) fn gather(
             let dst = if first == 0 { Output::Overwritten(dst) } else { Output::UpdatedAtOnce(dst) };
             let inputs = [src.view().part(&of_src), indices.view().part(piece)];
             Call::elementwise(operation).attempt(&mut [dst], &inputs, &mut |dst, inputs| {
-                let (dst, copy) =
-                    (dst[0].get_mut(), turned_for_gather(operation, &inputs[0], axis, piece[axis].len()));
+                let picks_slices = inputs[1].strides()[rank - 1] == 0;
+                let copy = picks_slices
+                    .then(|| turned_for_gather(operation, &inputs[0], axis, piece[axis].len()))
+                    .flatten();
                 fused::gather(
-                    dst,
+                    dst[0].get_mut(),
                     copy.as_ref().map_or_else(|| inputs[0].view(), Strided::view),
                     axis,
                     first,
@@ -87,7 +89,7 @@ pub(crate) fn gather(
 
 /// A row-major copy of `src`, if its slices along `axis` are interleaved in memory, this `count` is a good share of them, and there is
 /// room. Picking them where they lie would fetch a cache line for each element.
-fn turned_for_gather(
+pub(super) fn turned_for_gather(
     operation: &'static str,
     src: &View,
     axis: usize,

@@ -50,7 +50,7 @@ pub(crate) unsafe fn allocate_block(layout: Layout, zeroed: bool) -> *mut u8 {
 }
 
 /// Runs `work` on parts of `slots` in parallel. It is given each part's starting index, counted from `first`.
-fn in_parts<T: Send>(slots: &mut [T], first: usize, work: &(impl Fn(&mut [T], usize) + Sync)) {
+pub(crate) fn in_parts<T: Send>(slots: &mut [T], first: usize, work: &(impl Fn(&mut [T], usize) + Sync)) {
     if size_of_val(slots) < 2 * TASK_BYTES {
         return work(slots, first);
     }
@@ -95,7 +95,7 @@ pub(crate) fn try_collect_in_parallel<T: Send>(
     Ok(collected)
 }
 
-fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let (mut empty, bytes) = (Vec::<T>::new(), len.saturating_mul(size_of::<T>()));
     empty.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { device: CPU.to_string(), bytes })?;
     advise_huge_pages(empty.as_mut_ptr().cast(), bytes);

@@ -14,6 +14,7 @@ pub(crate) mod panel;
 pub(crate) mod pivoted;
 pub(crate) mod reflector;
 pub(crate) mod schur;
+pub(crate) mod sorting;
 mod source;
 pub(crate) mod swap_rows;
 pub(crate) mod tasks;

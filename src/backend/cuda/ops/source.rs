@@ -53,4 +53,5 @@ pub(super) const HEADERS: &[File] = headers![
     "schur/bulge.cuh",
     "group.cuh",
     "schur/similarity.cuh",
+    "sorting/keys.cuh",
 ];

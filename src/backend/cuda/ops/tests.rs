@@ -10,7 +10,7 @@ use super::panel::register_tile::TileShape;
 use super::*;
 use crate::backend::cuda::jit::kernel::{Kernel, Mirror, Source};
 use crate::backend::cuda::jit::nvrtc::{Nvrtc, Request, Target};
-use crate::backend::{Coefficient, Pivoting};
+use crate::backend::{Coefficient, Order, Pivoting};
 use crate::tuning::gpu::{CHOLESKY_TILES, REFLECTOR_STRIPS, TINY_ORDER};
 use crate::types::element::{DType, Format};
 
@@ -28,6 +28,7 @@ without_members!(
     *mut u8,
     *const u8,
     Coefficient,
+    Order,
     Pivoting,
     tiny::Diagonal,
     tiny::Exchange
@@ -69,6 +70,17 @@ impl Catalogue {
             all.add(band::overlay_kernel(size));
             all.add(band::band_kernel(size, false));
             all.add(band::band_kernel(size, true));
+            all.add(sorting::scatter::assign_runs(DType::Unsigned(size as u8)));
+        }
+        for word in [1, 2, 4, 8].map(DType::Unsigned) {
+            all.add(sorting::sort_by_network(word));
+            all.add(sorting::count_digits(word));
+            all.add(sorting::distribute(word));
+            all.add(sorting::select_least(word));
+            all.add(sorting::scatter::add_runs(word));
+        }
+        for format in [Format::F16, Format::Bf16, Format::F32, Format::F64] {
+            all.add(sorting::scatter::add_runs(DType::Real(format)));
         }
         for field in [DType::Real, DType::Complex] {
             let dtypes = [Format::F16, Format::Bf16, Format::F32, Format::F64].map(field);
