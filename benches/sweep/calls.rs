@@ -124,6 +124,13 @@ pub fn families() -> Vec<Family> {
         band_solve: packed.band_lu_factor(Band::new(-5..=5))?.solve(&x),
         band_cholesky_solve: packed.slice(s![5.., ..])?.band_cholesky_factor(Band::new(-5..=0))?.solve(&x),
     });
+    let tridiagonals = families!("tridiagonal", &[&[13], &[131], &[997]], ["f32" f32, "f64" f64], {
+        |shape, _column_major, device| {
+            let draw = |len: usize, seed| DeviceArray::<A, Ix1>::random_normal(len, seed, device);
+            let (main, beside) = (draw(shape[0], 1)?, draw(shape[0] - 1, 2)?);
+        }
+        tridiagonal_eigh: main.tridiagonal_eigh_factor(&beside)?.into_parts(),
+    });
     let batches = families!("batch", BATCHES, ["f32" f32, "f64" f64, "c128" Complex64], {
         |shape, column_major, device| {
             let axes = if column_major { [0, 2, 1] } else { [0, 1, 2] };
@@ -225,7 +232,7 @@ pub fn families() -> Vec<Family> {
         random_uniform: DeviceArray::<A, Ix2>::random_uniform(dim, 3, device),
         random_normal: DeviceArray::<A, Ix2>::random_normal(dim, 4, device),
     });
-    matrices.into_iter().chain(bands).chain(batches).chain(arrays).chain(reals).collect()
+    matrices.into_iter().chain(bands).chain(tridiagonals).chain(batches).chain(arrays).chain(reals).collect()
 }
 
 /// Up to fifty steps of conjugate gradients, as a user would write them. Their time does not depend on whether `a` is definite.

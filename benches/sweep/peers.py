@@ -47,6 +47,7 @@ CALLS: dict[str, tuple[str, ...]] = {
     "tridiagonal_solve": ("sl.get_lapack_funcs('gtsv', [a])(b[1:], a, b[:-1], x)",),
     "band_solve": ("sl.solve_banded((5, 5), packed, x, check_finite=False)",),
     "band_cholesky_solve": ("sl.solveh_banded(packed[5:], x, lower=True, check_finite=False)",),
+    "tridiagonal_eigh": ("sl.eigh_tridiagonal(a, b[1:], check_finite=False)",),
     "qr_r": ("la.qr(a, mode='r')",) * 2,
     "thin_q": ("la.qr(tall)",) * 2,
     "lstsq": ("la.lstsq(tall, y)", "la.lstsq(tall, y[:, None])"),

@@ -1,6 +1,6 @@
 //! The arrays that a call of several steps keeps between them.
 
-use super::{fused, or_on_host, with_cpu_fallback};
+use super::{fused, or_on_host, run_copy, with_cpu_fallback};
 use crate::Result;
 use crate::backend::{Backend, Buffer, HOST, Layout, Location, Strided};
 use crate::formula::Formula;
@@ -35,7 +35,12 @@ impl Temporaries {
     /// The elements of a `formula`, whose first array is at `location`.
     pub fn evaluate(self, location: Location, formula: &Formula, layout: Layout) -> Result<Strided<Buffer>> {
         let mut array = self.allocate(formula.dtype(), layout)?;
-        fused::evaluate(self.operation, location, array.view_mut(), formula).map(|()| array)
+        match formula.as_array() {
+            // A copy transposes faster than a formula does.
+            Some(source) => run_copy(self.operation, array.view_mut(), source),
+            None => fused::evaluate(self.operation, location, array.view_mut(), formula),
+        }?;
+        Ok(array)
     }
 }
 

@@ -214,6 +214,10 @@ pub fn tridiagonal_piece(order: usize, members: usize) -> Option<usize> {
     (order >= 8192 && members <= 1024).then(|| (order.isqrt() * 3 / 4).next_multiple_of(4))
 }
 
+/// The longest line that is sorted by a network, whose work grows as n log² n and is padded to a power of two.
+pub const LONGEST_IN_NETWORK: usize = 1024;
+/// The blocks for each multiprocessor that count a radix pass's digits. With more, summing their counts takes longer.
+pub const COUNTING_BLOCKS: usize = 4;
 /// The longest line that is sorted whole even if only a few of its elements are wanted. Selection has a fixed cost for each line and digit.
 pub const LONGEST_UNSELECTED: usize = 256;
 /// The least part of a line that gets a block of its own in a selection. Sharing a line takes a launch for each digit.

@@ -83,7 +83,7 @@ fn check<S: Site, A: Sorted>(a: &Array2<A>, layout: Layout, ks: &[usize]) {
 }
 
 fn any_elements<A: Sorted>() {
-    each!((seed, shape) in (0..).zip([[300, 1], [70, 7], [9, 100], [5, 700], [2, 7001]]), distinct in [3, u64::MAX], {
+    each!((seed, shape) in (0..).zip([[300, 1], [70, 7], [9, 100], [5, 700], [2, 1500], [2, 7001]]), distinct in [3, u64::MAX], {
         check::<Resident, A>(&any_bits(shape, distinct, seed), Layout::RowMajor, &[2, shape[1] / 4, shape[1]]);
     });
 }
@@ -115,7 +115,7 @@ for_every_site!(every_layout);
 
 #[test]
 fn lengths_around_every_boundary() {
-    each!(len in [8, 16, 256, 512, 2048, 3072, 6144, 16_384], len in len - 1..=len + 1, {
+    each!(len in [8, 16, 256, 512, 1024, 2560, 4096, 8192, 16_384], len in len - 1..=len + 1, {
         check::<Resident, f32>(&noise([1 + 3000 / len, len], 2), Layout::RowMajor, &[1, len / 4, len / 4 + 1]);
     });
     check::<Resident, f32>(&noise([700, 300], 3), Layout::RowMajor, &[5]);
@@ -217,8 +217,8 @@ fn lines_go_through_a_small_device() {
 }
 
 pub fn each_kernel_once() {
-    each!(shape in [[3, 20], [2, 600], [1, 33_000]], {
+    each!(shape in [[3, 20], [2, 600], [2, 1500], [1, 33_000]], {
         check::<Resident, f32>(&noise(shape, 6), Layout::RowMajor, &[5, shape[1] / 4]);
     });
-    check::<Resident, i64>(&any_bits([2, 3500], 9, 7), Layout::RowMajor, &[5]);
+    check::<Resident, i64>(&any_bits([2, 4500], 9, 7), Layout::RowMajor, &[5]);
 }

@@ -75,6 +75,7 @@ impl Catalogue {
         for word in [1, 2, 4, 8].map(DType::Unsigned) {
             all.add(sorting::sort_by_network(word));
             all.add(sorting::count_digits(word));
+            all.add(sorting::find_starts(word));
             all.add(sorting::distribute(word));
             all.add(sorting::select_least(word));
             all.add(sorting::scatter::add_runs(word));

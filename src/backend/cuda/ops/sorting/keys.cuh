@@ -47,6 +47,41 @@ struct Entry {
     u32 digit(u32 index) const { return (index < PLACE_DIGITS ? place >> 8 * index : u32(key >> 8 * (index - PLACE_DIGITS))) % RADIX; }
 };
 
+// One of the `Lines`.
+template <class Word>
+struct Line {
+    const Word* words;
+    const u32* places;
+    bool are_picked;
+
+    // Loads the elements at `first`, `first + step` and so on. Those from the `end` on are zero.
+    template <int COUNT>
+    void load(Word (&loaded)[COUNT], u32 (&at)[COUNT], u32 first, u32 step, u32 end) const {
+        const auto for_each = [&](auto visit) {
+#pragma unroll
+            for (int i = 0; i < COUNT; ++i) visit(i, first + i * step < end);
+        };
+        if (places) for_each([&](int i, bool exists) { at[i] = exists ? (places + first)[i * step] : 0; });
+        else for_each([&](int i, bool) { at[i] = first + i * step; });
+        if (are_picked) for_each([&](int i, bool exists) { loaded[i] = exists ? words[at[i]] : 0; });
+        else for_each([&](int i, bool exists) { loaded[i] = exists ? (words + first)[i * step] : 0; });
+    }
+
+    // Calls `visit(entry)` for the positions from `first` to `end`, which the block's threads share.
+    template <int COUNT, class Visit>
+    void for_each_entry(Order order, u32 first, u32 end, Visit visit) const {
+        for (u32 start = first + threadIdx.x / WARP * COUNT * WARP + threadIdx.x % WARP; start < end; start += COUNT * blockDim.x) {
+            Word loaded[COUNT];
+            u32 at[COUNT];
+            load(loaded, at, start, WARP, end);
+#pragma unroll
+            for (int i = 0; i < COUNT; ++i) {
+                if (start + i * WARP < end) visit(Entry<Word>{at[i], order.key(loaded[i])});
+            }
+        }
+    }
+};
+
 template <class Word>
 struct Lines {
     const Word* words;
@@ -59,9 +94,7 @@ struct Lines {
     u32 are_picked;
     Order order;
 
-    u32 place(u64 line, u32 position) const { return places ? places[line * len + position] : position; }
-
-    Word word(u64 line, u32 position, u32 place) const { return words[i64(line) * stride + (are_picked ? place : position)]; }
+    Line<Word> at(u64 line) const { return {words + i64(line) * stride, places ? places + line * len : nullptr, are_picked != 0}; }
 };
 
 // The first `kept` elements of each sorted line. Any of the arrays may be null.
@@ -72,10 +105,9 @@ struct Sorted {
     u64* wide_places;
     u32 kept;
 
-    void store(u64 line, u32 rank, Word word, u32 place) const {
-        if (words) words[line * kept + rank] = word;
-        if (places) places[line * kept + rank] = place;
-        if (wide_places) wide_places[line * kept + rank] = place;
+    Sorted at(u64 line) const {
+        const auto row = [&](auto* rows) { return rows ? rows + line * kept : nullptr; };
+        return {row(words), row(places), row(wide_places), kept};
     }
 };
 
@@ -97,22 +129,4 @@ u32 running_sum(u32 value) {
         if (threadIdx.x % WARP >= distance) value += earlier;
     }
     return value;
-}
-
-// Calls `visit(entry)` for the positions from `first` to `end` of a line, which the block's threads share in no fixed order.
-template <class Word, class Visit>
-void for_each_entry(const Lines<Word>& lines, u64 line, u32 first, u32 end, Visit visit) {
-    for (u32 start = first + threadIdx.x; start < end; start += UNROLL * blockDim.x) {
-        Word words[UNROLL];
-        u32 places[UNROLL];
-#pragma unroll
-        for (int i = 0; i < UNROLL; ++i) {
-            const u32 position = lesser(start + i * blockDim.x, end - 1);
-            places[i] = lines.place(line, position), words[i] = lines.word(line, position, places[i]);
-        }
-#pragma unroll
-        for (int i = 0; i < UNROLL; ++i) {
-            if (start + i * blockDim.x < end) visit(Entry<Word>{places[i], lines.order.key(words[i])});
-        }
-    }
 }

@@ -12,7 +12,9 @@ use crate::backend::cuda::jit::kernel::mirror;
 use crate::backend::cuda::jit::launch::{Grid, THREADS};
 use crate::backend::sorting::{shape_of_lines, start_of_compact};
 use crate::backend::{Buffer, Elementwise, Layout, Order, Scatter, Sorting, Strided, View, ViewMut};
-use crate::tuning::gpu::{LEAST_SELECTED_CHUNK, LONGEST_UNSELECTED, selection_threads};
+use crate::tuning::gpu::{
+    COUNTING_BLOCKS, LEAST_SELECTED_CHUNK, LONGEST_IN_NETWORK, LONGEST_UNSELECTED, selection_threads,
+};
 use crate::types::element::{DType, HasDType};
 
 /// `RADIX` and `PLACE_DIGITS` in keys.cuh.
@@ -21,7 +23,7 @@ const PLACE_DIGITS: usize = 4;
 /// `ITEMS` in network.cu.
 const NETWORK_ITEMS: usize = 8;
 /// `TILE` in radix.cu.
-const RADIX_TILE: usize = 12 * THREADS;
+const RADIX_TILE: usize = 16 * THREADS;
 /// The size of a `Tally` in select.cu.
 const TALLY_BYTES: usize = 32 + 12 * 1024;
 
@@ -68,8 +70,10 @@ mirror! {
         lines: Lines,
         sorted: Sorted,
         chunks: Chunks,
-        counts: *mut u8,
-        digit: u32,
+        in_chunk: *mut u8,
+        starts: *mut u8,
+        tiles: u32,
+        digits: u32,
     }
 
     /// `Selection` in select.cu.
@@ -88,6 +92,7 @@ mirror! {
 kernels! {
     sort_by_network(Network) in "network.cu";
     count_digits(RadixPass) in "radix.cu";
+    find_starts(RadixPass) in "radix.cu";
     distribute(RadixPass) in "radix.cu";
     select_least(Selection) in "select.cu";
 }
@@ -202,7 +207,7 @@ impl<'a> Sorter<'a> {
     }
 
     fn sort(self, sorted: Sorted) -> Result<()> {
-        if self.lines.len as usize <= NETWORK_ITEMS * THREADS {
+        if self.lines.len as usize <= LONGEST_IN_NETWORK {
             self.by_network(sorted, None)
         } else {
             self.by_digits(sorted)
@@ -239,12 +244,35 @@ impl<'a> Sorter<'a> {
 
     fn by_digits(self, results: Sorted) -> Result<()> {
         let Self { gpu, mut lines, word, .. } = self;
-        let digits =
-            Vec::from_iter((0..self.place_digits).chain(PLACE_DIGITS..PLACE_DIGITS + self.key_digits));
-        let chunks = self.chunks(gpu.jit.resident_blocks(gpu, &distribute(word), Grid::new(1))?, RADIX_TILE);
-        let (grid, shape) =
-            (Grid::new(lines.count * chunks.count as usize), [lines.count, lines.len as usize]);
-        let counts = allocate(gpu, u32::DTYPE, &[grid.blocks, RADIX])?;
+        let (shape, tiles) = ([lines.count, lines.len as usize], (lines.len as usize).div_ceil(RADIX_TILE));
+        let tile_bytes = RADIX_TILE * (word.size() + size_of::<u32>() + 1);
+        let of_tiles = Grid { shared_bytes: tile_bytes, ..Grid::new(lines.count * tiles) };
+        let digits = Vec::from_iter(
+            (0..self.place_digits)
+                .chain(PLACE_DIGITS..PLACE_DIGITS + self.key_digits)
+                .map(|digit| 1 << digit),
+        );
+        let chunks = self.chunks(COUNTING_BLOCKS * gpu.card.multiprocessors, RADIX_TILE);
+        let mut job = RadixPass {
+            lines,
+            sorted: results,
+            chunks,
+            in_chunk: null_mut(),
+            starts: null_mut(),
+            tiles: tiles as u32,
+            digits: digits.iter().sum(),
+        };
+        if tiles == 1 {
+            // SAFETY: a block reads its line, and stores the ranks that are kept to that line's row of the results.
+            return unsafe { gpu.launch(distribute(word), of_tiles, &job) };
+        }
+
+        let of_chunks = Grid::new(lines.count * chunks.count as usize);
+        let counts = [
+            allocate(gpu, u32::DTYPE, &[of_tiles.blocks, RADIX])?,
+            allocate(gpu, u32::DTYPE, &[of_chunks.blocks, RADIX])?,
+        ];
+        [job.in_chunk, job.starts] = counts.each_ref().map(Strided::start);
         // The passes before the last write to two buffers in turn.
         let carries_places = !results.wide_places.is_null() || self.place_digits > 0;
         let buffer = |_| {
@@ -254,7 +282,6 @@ impl<'a> Sorter<'a> {
             ))
         };
         let buffers = (0..2.min(digits.len() - 1)).map(buffer).collect::<Result<Vec<_>>>()?;
-
         for (pass, &digit) in digits.iter().enumerate() {
             let sorted = if pass + 1 == digits.len() {
                 results
@@ -267,11 +294,12 @@ impl<'a> Sorter<'a> {
                     kept: lines.len,
                 }
             };
-            let job = RadixPass { lines, sorted, chunks, counts: counts.start(), digit: digit as u32 };
-            // SAFETY: a block reads its chunk and its line's counts. The counts make the ranks a permutation, and only those that are kept are stored.
+            job = RadixPass { lines, sorted, digits: digit, ..job };
+            // SAFETY: each tile and each chunk has a row of counts. They make the ranks a permutation, of which only those that are kept are stored.
             unsafe {
-                gpu.launch(count_digits(word), grid, &job)?;
-                gpu.launch(distribute(word), grid, &job)?;
+                gpu.launch(count_digits(word), of_chunks, &job)?;
+                gpu.launch(find_starts(word), Grid::new(lines.count), &job)?;
+                gpu.launch(distribute(word), of_tiles, &job)?;
             }
             lines = Lines {
                 words: sorted.words,

@@ -61,17 +61,14 @@ __global__ __launch_bounds__(THREADS) void sort_by_network(const Network<Word> j
     const u32 group = job.group, member = threadIdx.x & (group - 1);
     const u64 line = (u64(blockIdx.x) * THREADS + threadIdx.x) >> (31 - __clz(group));
     const u32 len = line < lines.count ? lines.len : 0;
+    const Line<Word> source = lines.at(line);
 
     E entries[ITEMS];
     Word words[ITEMS];
+    u32 places[ITEMS];
+    source.load(words, places, member, group, len);
 #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-        const u32 position = member + i * group;
-        entries[i].place = position < len ? lines.place(line, position) : ~0u;
-        words[i] = position < len ? lines.word(line, position, entries[i].place) : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < ITEMS; ++i) entries[i].key = member + i * group < len ? lines.order.key(words[i]) : ~Key<Word>(0);
+    for (int i = 0; i < ITEMS; ++i) entries[i] = member + i * group < len ? E{places[i], lines.order.key(words[i])} : E{~0u, ~Key<Word>(0)};
 
     compare_within<1>(entries);
     compare_within<3>(entries), compare_within<1>(entries);
@@ -89,9 +86,11 @@ __global__ __launch_bounds__(THREADS) void sort_by_network(const Network<Word> j
 #pragma unroll
     for (int i = 0; i < ITEMS; ++i) slot(threadIdx.x * ITEMS + i) = entries[i].place;
     __syncthreads();
-    for (u32 column = member; len > 0 && column < job.sorted.kept; column += group) {
+    const Sorted<Word> sorted = job.sorted.at(line);
+    for (u32 column = member; len > 0 && column < sorted.kept; column += group) {
         const u32 rank = !job.picks_ranks ? column : column < 2 ? lesser(job.rank + column, len - 1) : len - 1;
         const u32 place = slot((threadIdx.x - member) * ITEMS + rank);
-        job.sorted.store(line, column, job.sorted.words ? lines.word(line, place, place) : 0, place);
+        if (sorted.words) sorted.words[column] = source.words[place];
+        if (sorted.wide_places) sorted.wide_places[column] = place;
     }
 }

@@ -1,30 +1,28 @@
-// One pass of a stable radix sort of each line: `count_digits`, and then `distribute`. A block has one chunk of one line in both.
+// A stable radix sort of each line. A pass is `count_digits`, `find_starts` and `distribute`, and a line of one tile needs only the last.
+//
+// The blocks of `distribute` take one tile each, in order. So the tiles that share a cache line of the result write it at about the same
+// time. If each block had a range of tiles, such lines would be evicted half written, which doubles the time.
 #include "sorting/keys.cuh"
+
+// The elements of a tile for each thread. See `RADIX_TILE` in mod.rs.
+constexpr int ITEMS = 16;
+constexpr int TILE = ITEMS * THREADS;
+constexpr int WARPS = THREADS / WARP;
 
 template <class Word>
 struct RadixPass {
     Lines<Word> lines;
     Sorted<Word> sorted;
+    // The parts of a line that are counted by one block each. They are whole tiles.
     Chunks chunks;
-    // How often each digit occurs in each block's chunk.
-    u32* counts;
-    u32 digit;
+    // For each tile and digit, the number of elements with that digit in the earlier tiles of its chunk.
+    u32* in_chunk;
+    // For each chunk and digit, first the number of such elements, and then the rank of the first.
+    u32* starts;
+    u32 tiles;
+    // The digits to sort by, as a bit for each. There is only one, unless a line is one tile.
+    u32 digits;
 };
-
-template <class Word>
-__global__ __launch_bounds__(THREADS) void count_digits(const RadixPass<Word> job) {
-    __shared__ u32 counts[RADIX];
-    counts[threadIdx.x] = 0;
-    __syncthreads();
-    const auto count = [&](Entry<Word> entry) { atomicAdd(&counts[entry.digit(job.digit)], 1); };
-    Lines<Word> lines = job.lines;
-    if (job.digit >= PLACE_DIGITS && !lines.are_picked) lines.places = nullptr;
-    for_each_entry(lines, job.chunks.line(), job.chunks.first(), job.chunks.end(lines.len), count);
-    __syncthreads();
-    job.counts[u64(blockIdx.x) * RADIX + threadIdx.x] = counts[threadIdx.x];
-}
-
-constexpr int WARPS = THREADS / WARP;
 
 // The sum of a value over the threads before this one.
 u32 sum_before(u32 value, u32 (&totals)[WARPS]) {
@@ -36,62 +34,97 @@ u32 sum_before(u32 value, u32 (&totals)[WARPS]) {
     return sum - value;
 }
 
+template <class Word>
+__global__ __launch_bounds__(THREADS) void count_digits(const RadixPass<Word> job) {
+    __shared__ u32 counts[RADIX];
+    const u32 digit = __ffs(job.digits) - 1, end = job.chunks.end(job.lines.len);
+    Line<Word> line = job.lines.at(job.chunks.line());
+    if (digit >= PLACE_DIGITS && !line.are_picked) line.places = nullptr;
+    counts[threadIdx.x] = 0;
+    for (u32 first = job.chunks.first(); first < end; first += TILE) {
+        job.in_chunk[(job.chunks.line() * job.tiles + first / TILE) * RADIX + threadIdx.x] = counts[threadIdx.x];
+        __syncthreads();
+        const auto count = [&](Entry<Word> entry) { atomicAdd(&counts[entry.digit(digit)], 1); };
+        line.template for_each_entry<ITEMS>(job.lines.order, first, lesser(first + TILE, end), count);
+        __syncthreads();
+    }
+    job.starts[u64(blockIdx.x) * RADIX + threadIdx.x] = counts[threadIdx.x];
+}
+
+// A block has a line, and a thread has one digit.
+template <class Word>
+__global__ __launch_bounds__(THREADS) void find_starts(const RadixPass<Word> job) {
+    constexpr int AHEAD = 32;
+    __shared__ u32 totals[WARPS];
+    u32* const starts = job.starts + u64(blockIdx.x) * job.chunks.count * RADIX + threadIdx.x;
+    const auto sweep = [&](auto visit) {
+        for (u32 first = 0; first < job.chunks.count; first += AHEAD) {
+            u32 counts[AHEAD];
+#pragma unroll
+            for (int i = 0; i < AHEAD; ++i) counts[i] = first + i < job.chunks.count ? starts[(first + i) * RADIX] : 0;
+#pragma unroll
+            for (int i = 0; i < AHEAD; ++i) {
+                if (first + i < job.chunks.count) visit(starts[(first + i) * RADIX], counts[i]);
+            }
+        }
+    };
+    u32 rank = 0;
+    sweep([&](u32&, u32 count) { rank += count; });
+    rank = sum_before(rank, totals);
+    sweep([&](u32& start, u32 count) { start = rank, rank += count; });
+}
+
 // The lanes that have the same digit as this one. Eight votes are faster than `__match_any_sync` when most digits differ.
 u32 peers_of(u32 digit) {
     u32 peers = WHOLE_WARP;
 #pragma unroll
-    for (u32 bit = 1; bit < RADIX; bit *= 2) {
-        const u32 votes = __ballot_sync(WHOLE_WARP, digit & bit);
-        peers &= digit & bit ? votes : ~votes;
+    for (int bit = 0; bit < 8; ++bit) {
+        const u32 own = int(digit << (31 - bit)) >> 31;
+        peers &= ~(__ballot_sync(WHOLE_WARP, own) ^ own);
     }
     return peers;
 }
 
-// The elements of a tile for each thread. See `RADIX_TILE` in mod.rs.
-constexpr int ITEMS = 12;
-
 // A tile is sorted by its digit in shared memory, so that the elements of one digit go to their home in one run.
 template <class Word>
-__global__ __launch_bounds__(THREADS, 3) void distribute(const RadixPass<Word> job) {
-    constexpr int TILE = ITEMS * THREADS;
-    __shared__ Word tile_words[TILE];
-    __shared__ u32 tile_places[TILE], counts[WARPS][RADIX], shifts[RADIX], totals[WARPS];
-    const Lines<Word>& lines = job.lines;
-    const u32 warp = threadIdx.x / WARP, lane = threadIdx.x % WARP, end = job.chunks.end(lines.len);
-    const u64 line = job.chunks.line();
-    const auto digit_of = [&](Word word, u32 place) { return Entry<Word>{place, lines.order.key(word)}.digit(job.digit); };
+__global__ __launch_bounds__(THREADS, sizeof(Word) < 8 ? 3 : 2) void distribute(const RadixPass<Word> job) {
+    // `tile_bytes` in mod.rs.
+    struct Tile {
+        Word words[TILE];
+        u32 places[TILE];
+        u8 digits[TILE];
+    };
+    extern __shared__ u128 dynamic[];
+    Tile& tile = *reinterpret_cast<Tile*>(dynamic);
+    __shared__ alignas(16) u16 counts[WARPS][RADIX];
+    __shared__ u32 shifts[RADIX], totals[WARPS];
+    const u32 warp = threadIdx.x / WARP, lane = threadIdx.x % WARP, offset = warp * ITEMS * WARP + lane;
+    const u32 line = blockIdx.x / job.tiles, first = blockIdx.x % job.tiles * TILE, len = job.lines.len - first;
 
-    // Thread d keeps the rank in the line that the next element with digit d will have.
-    u32 in_line = 0, next_rank = 0;
-#pragma unroll 8
-    for (u32 chunk = 0; chunk < job.chunks.count; ++chunk) {
-        const u32 count = job.counts[(line * job.chunks.count + chunk) * RADIX + threadIdx.x];
-        in_line += count, next_rank += chunk < job.chunks.own() ? count : 0;
-    }
-    next_rank += sum_before(in_line, totals);
+    Word words[ITEMS];
+    u32 places[ITEMS], ranks[ITEMS];
+    job.lines.at(line).load(words, places, first + offset, WARP, job.lines.len);
+    // Thread d has the rank in the line of this tile's first element with digit d.
+    const u64 chunk = u64(line) * job.chunks.count + first / job.chunks.len;
+    const u32 home = job.tiles > 1 ? job.starts[chunk * RADIX + threadIdx.x] + job.in_chunk[u64(blockIdx.x) * RADIX + threadIdx.x] : 0;
 
-    for (u32 first = job.chunks.first(); first < end; first += TILE) {
-        const u32 own_first = first + warp * ITEMS * WARP + lane;
-        Word words[ITEMS];
-        u32 places[ITEMS], ranks[ITEMS];
-#pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-            const u32 position = lesser(own_first + i * WARP, end - 1);
-            places[i] = lines.place(line, position), words[i] = lines.word(line, position, places[i]);
-        }
-#pragma unroll
-        for (int i = 0; i < RADIX / WARP; ++i) counts[warp][i * WARP + lane] = 0;
+    for (u32 digits = job.digits;;) {
+        reinterpret_cast<u128*>(counts[warp])[lane] = {};
         __syncwarp();
-
         // Each element is ranked among its warp's elements of the same digit. Those past the end take the last digit, and so come last.
+        const u32 index = __ffs(digits) - 1;
+        const bool has_elements = offset - lane < len;
+        if (has_elements) {
 #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-            const u32 digit = own_first + i * WARP < end ? digit_of(words[i], places[i]) : RADIX - 1, peers = peers_of(digit);
-            const u32 rank = counts[warp][digit] + __popc(peers & ((1u << lane) - 1));
-            __syncwarp();
-            if (peers >> lane == 1) counts[warp][digit] = rank + 1;
-            __syncwarp();
-            ranks[i] = rank * RADIX + digit;
+            for (int i = 0; i < ITEMS; ++i) {
+                const u32 own = Entry<Word>{places[i], job.lines.order.key(words[i])}.digit(index);
+                const u32 digit = offset + i * WARP < len ? own : RADIX - 1, peers = peers_of(digit);
+                const u32 rank = counts[warp][digit] + __popc(peers & ((1u << lane) - 1));
+                __syncwarp();
+                if (peers >> lane == 1) counts[warp][digit] = rank + 1;
+                __syncwarp();
+                ranks[i] = rank * RADIX + digit;
+            }
         }
         __syncthreads();
 
@@ -101,21 +134,34 @@ __global__ __launch_bounds__(THREADS, 3) void distribute(const RadixPass<Word> j
         const u32 start = sum_before(in_tile, totals);
 #pragma unroll
         for (int w = 0; w < WARPS; ++w) counts[w][threadIdx.x] = start + before[w];
-        shifts[threadIdx.x] = next_rank - start, next_rank += in_tile;
+        shifts[threadIdx.x] = job.tiles > 1 ? home - start : 0;
         __syncthreads();
 
+        if (has_elements) {
 #pragma unroll
-        for (int i = 0; i < ITEMS; ++i) {
-            const u32 slot = counts[warp][ranks[i] % RADIX] + ranks[i] / RADIX;
-            tile_words[slot] = words[i], tile_places[slot] = places[i];
+            for (int i = 0; i < ITEMS; ++i) {
+                const u32 slot = counts[warp][ranks[i] % RADIX] + ranks[i] / RADIX;
+                tile.words[slot] = words[i], tile.places[slot] = places[i], tile.digits[slot] = ranks[i];
+            }
         }
         __syncthreads();
+        if (!(digits &= digits - 1)) break;
+#pragma unroll
+        for (int i = 0; i < ITEMS; ++i) words[i] = tile.words[offset + i * WARP], places[i] = tile.places[offset + i * WARP];
+    }
+
+    const Sorted<Word> sorted = job.sorted.at(line);
+#pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+        const u32 slot = i * THREADS + threadIdx.x;
+        ranks[i] = slot < len ? shifts[tile.digits[slot]] + slot : sorted.kept;
+    }
+    const auto store_all = [&](auto* to, const auto* from) {
+        if (!to) return;
 #pragma unroll
         for (int i = 0; i < ITEMS; ++i) {
-            const u32 slot = i * THREADS + threadIdx.x, place = tile_places[slot];
-            const Word word = tile_words[slot];
-            const u32 rank = shifts[digit_of(word, place)] + slot;
-            if (first + slot < end && rank < job.sorted.kept) job.sorted.store(line, rank, word, place);
+            if (ranks[i] < sorted.kept) to[ranks[i]] = from[i * THREADS + threadIdx.x];
         }
-    }
+    };
+    store_all(sorted.words, tile.words), store_all(sorted.places, tile.places), store_all(sorted.wide_places, tile.places);
 }

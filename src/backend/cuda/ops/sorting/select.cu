@@ -72,10 +72,10 @@ __global__ __launch_bounds__(1024) void select_least(const Selection<Word> job) 
     __shared__ u32 counts[RADIX];
     __shared__ Doubt<Word> shared_doubt;
     __shared__ Found own_found;
-    Lines<Word> lines = job.lines;
-    lines.places = nullptr, lines.are_picked = false;
+    const Lines<Word>& lines = job.lines;
     const u64 line = job.chunks.line();
-    const auto for_each = [&](auto visit) { for_each_entry(lines, line, job.chunks.first(), job.chunks.end(lines.len), visit); };
+    const Line<Word> source{lines.at(line).words, nullptr, false};
+    const auto for_each = [&](auto visit) { source.template for_each_entry<8>(lines.order, job.chunks.first(), job.chunks.end(lines.len), visit); };
     Tally* const tally = job.tallies ? job.tallies + line : nullptr;
     Doubt<Word> doubt{{}, {}, job.wanted, false};
     if (threadIdx.x == 0) shared_doubt = doubt, own_found = {};
