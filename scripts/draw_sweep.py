@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 from matplotlib.colors import LogNorm
 
-FAMILIES = {"matrix": "One matrix", "batch": "Batches", "array": "Formulas", "real": "Real formulas"}
+FAMILIES = {"matrix": "One matrix", "batch": "Batches", "band": "Bands", "array": "Formulas", "real": "Real formulas"}
 ELEMENTS = ["f32", "f64", "c128"]
 ROW = re.compile(r"^(\w+) (\w+) (\w+) ([\dx]+) +[\d.]+ +[\d.]+ +([\d.]+)$", re.MULTILINE)
 
@@ -24,11 +24,11 @@ ratios: dict[str, dict[str, dict[Column, float]]] = defaultdict(lambda: defaultd
 for family, call, element, shape, ratio in ROW.findall(options.output.read_text()):
     ratios[family][call][ELEMENTS.index(element), tuple(map(int, shape.split("x")))] = max(float(ratio), 0.01)
 
-layout = [["matrix", "array", "real"]] * 2 + [["matrix", "batch", "real"]]
-figure, panels = plt.subplot_mosaic(layout, figsize=(13, 8), width_ratios=[18, 15, 10], height_ratios=[2, 2, 1.8], layout="constrained")
+layout = [["matrix", "array", "real"], ["matrix", "batch", "real"], ["matrix", "band", "real"]]
+figure, panels = plt.subplot_mosaic(layout, figsize=(14, 10), width_ratios=[18, 15, 10], height_ratios=[23, 13, 4], layout="constrained")
 for family, calls in ratios.items():
     axes, names = panels[family], sorted(calls)
-    is_by_order = family in ("matrix", "batch")
+    is_by_order = family in ("matrix", "batch", "band")
     size = (lambda shape: shape[-1]) if is_by_order else math.prod
     columns = sorted({column for row in calls.values() for column in row}, key=lambda column: (column[0], size(column[1])))
     cells = [[calls[name].get(column, math.nan) for column in columns] for name in names]

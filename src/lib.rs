@@ -1,5 +1,5 @@
-//! Dense solvers, eigenvalues, the SVD and fused formulas as methods on [`ndarray`] arrays. One program runs on rayon and
-//! SIMD, or on a CUDA GPU.
+//! Dense solvers, eigenvalues, the SVD, einsum, sorting and fused formulas as methods on [`ndarray`] arrays. One program runs on
+//! rayon and SIMD, or on a CUDA GPU.
 //!
 //! ```
 //! use ndarray::array;
@@ -42,6 +42,8 @@
 //! Every method takes host and device arrays of any layout, and returns arrays of its receiver's kind, host or device. A solution
 //! is of the same kind as `b`. Arguments are checked before anything is written. Besides the errors that it lists, any call can
 //! return [`Error::OutOfMemory`], [`Error::TooLarge`], [`Error::DeviceMismatch`], or the failure of the GPU that it runs on.
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod array;
 mod backend;
@@ -99,7 +101,7 @@ pub mod guide {
     }
     pages!(accuracy "accuracy", architecture "architecture", coming_from "coming-from", devices "devices");
     pages!(contractions "contractions", factorizations "factorizations", general_eigenvalues "general-eigenvalues");
-    pages!(eigenvalues "eigenvalues", expressions "expressions", kernels "kernels", least_squares "least-squares");
+    pages!(eigenvalues "eigenvalues", examples "examples", expressions "expressions", kernels "kernels", least_squares "least-squares");
     pages!(matrix_functions "matrix-functions", mixed_precision "mixed-precision", performance "performance");
     pages!(sharing "sharing", singular_values "singular-values", solvers "solvers", sorting "sorting");
     #[cfg(any(feature = "mpi", not(doctest)))]

@@ -124,7 +124,7 @@ pub fn families() -> Vec<Family> {
         band_solve: packed.band_lu_factor(Band::new(-5..=5))?.solve(&x),
         band_cholesky_solve: packed.slice(s![5.., ..])?.band_cholesky_factor(Band::new(-5..=0))?.solve(&x),
     });
-    let tridiagonals = families!("tridiagonal", &[&[13], &[131], &[997]], ["f32" f32, "f64" f64], {
+    let tridiagonals = families!("band", &[&[101], &[997]], ["f32" f32, "f64" f64], {
         |shape, _column_major, device| {
             let draw = |len: usize, seed| DeviceArray::<A, Ix1>::random_normal(len, seed, device);
             let (main, beside) = (draw(shape[0], 1)?, draw(shape[0] - 1, 2)?);

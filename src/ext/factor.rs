@@ -203,7 +203,8 @@ pub trait FactorExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
     }
 
     /// `A P = Q R`, for a matrix of any shape and rank. Each pivot is the column of which most remains, as in LAPACK's `geqp3`. If `A` is more than
-    /// twice as wide as tall, and has more than 256 columns, it is only at least half as long as that.
+    /// twice as wide as tall, and has more than 256 columns, it is only at least half as long as that. A dependent column that those pivots
+    /// would hide is moved to the end.
     ///
     /// # Errors
     /// For a single matrix, [`NotFinite`](crate::Error::NotFinite).
@@ -225,7 +226,7 @@ pub trait FactorExt<A: Element>: Operand<Elem = A, Dim: MatrixDim> {
     /// `Pᵀ A P ≈ L Lᴴ`, for a positive semidefinite `A`, given by its lower triangle. It stops when no diagonal entry of what remains is above `cutoff`
     /// times the largest of `A`'s. `None` stands for `(16 + n) ε`.
     ///
-    /// Time and memory are proportional to the number of pivots, since only the diagonal and their columns are read.
+    /// Arithmetic and memory are proportional to the number of pivots. With a larger cutoff, only the diagonal and their columns are read.
     ///
     /// # Errors
     /// [`Shape`](crate::Error::Shape) unless it is square, and [`InvalidArgument`](crate::Error::InvalidArgument) unless `0 ≤ cutoff < 1`. For a single

@@ -8,16 +8,18 @@ use smallvec::smallvec;
 use super::factorization::{Factorization, Storage};
 use super::methods::methods;
 use super::parts::{FROM_PARTS, columns_of_length, vectors_of};
-use super::{Each, Factored, Like, Plan, Vectors};
+use super::{Factored, Like, Plan, Vectors};
 use crate::array::{Build, build};
-use crate::backend::{Diagonals, Layout, MatMut, MatRef, View, Workspace};
+use crate::backend::{Diagonals, Layout, MatMut, MatRef, View};
 use crate::dispatch::shapes::{last_two_axes, products};
 use crate::dispatch::{MATRIX_LIMIT, batch_shape, over_batch, transfer};
+use crate::formula::{Reduction, Value};
 use crate::linalg::band::pieces::{Cut, Pieces};
 use crate::linalg::band::{self, BandFactors, Widths};
 use crate::linalg::cost::{Cost, Sizer};
-use crate::linalg::reduce::{BadPivot, ln_products};
-use crate::linalg::solve::{Condition, Determinant, Solve};
+use crate::linalg::determinant::Determinant;
+use crate::linalg::reduce::BadPivot;
+use crate::linalg::solve::{Condition, Solve};
 use crate::tuning::auto::BAND_COLUMN_SECONDS;
 use crate::types::element::HasDType;
 use crate::types::error::{Error, Result, require};
@@ -36,7 +38,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> BandLuFactor<X> {
         Self { stored, array: PhantomData }
     }
 
-    methods!(solve, ln_det, rcond, failures);
+    methods!(solve, det, rcond, failures);
 
     /// The packed factors and the pivots, as from LAPACK's `gbtrf`, but counted from zero. `U` is first, with as many more diagonals as `A` has
     /// under its main one, and the multipliers follow.
@@ -50,7 +52,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> BandLuFactor<X> {
     /// ```
     pub fn into_parts(self) -> Result<(Like<X>, Vectors<X, usize>)> {
         let factored = self.stored.in_order()?;
-        Ok((factored.packed()?, vectors_of(factored.arrays[1].0.view())?))
+        Ok((factored.packed("into_parts")?, vectors_of(factored.arrays[1].0.view())?))
     }
 
     /// The factor that has these [parts](Self::into_parts), of a matrix that has this `band`. Their padding is not read. It is a copy, which lives
@@ -80,35 +82,28 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> BandCholeskyFactor<X> {
         Ok(Self { stored, array: PhantomData })
     }
 
-    methods!(solve, rcond, failures);
-
-    /// `ln det A`.
-    pub fn ln_det(&self) -> Result<Each<X, f64>> {
-        self.stored.view().each::<X::Dim, _>("ln_det", &|factors, logs| {
-            ln_products(logs, factors.determinant_factors()?.view(), 2.0)
-        })
-    }
+    methods!(solve, positive_det, rcond, failures);
 
     /// The lower band of `L`, packed as by LAPACK's `pbtrf`, or by `diag_band(Band::new(-k..=0), 0.0)`.
     ///
     /// ```
     /// # use {ndarray::array, ndarray_accel::prelude::*};
-    /// let l = array![[4.0, 10.0], [2.0, 0.0]].band_cholesky_factor(Band::new(-1..=0))?.into_parts()?;
+    /// let l = array![[4.0, 10.0], [2.0, 0.0]].band_cholesky_factor(Band::new(-1..=0))?.into_l()?;
     /// assert_eq!(l, array![[2.0, 3.0], [1.0, 0.0]]);
-    /// assert_eq!(BandCholeskyFactor::from_parts(l)?.solve(&array![6.0, 12.0])?, array![1.0, 1.0]);
+    /// assert_eq!(BandCholeskyFactor::from_l(l)?.solve(&array![6.0, 12.0])?, array![1.0, 1.0]);
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
-    pub fn into_parts(self) -> Result<Like<X>> {
-        self.stored.in_order()?.packed()
+    pub fn into_l(self) -> Result<Like<X>> {
+        self.stored.in_order()?.packed("into_l")
     }
 
-    /// The factor that has this [`L`](Self::into_parts). Its padding is not read. It is a copy, which lives where `l` does.
+    /// The factor that has this [`L`](Self::into_l). Its padding is not read. It is a copy, which lives where `l` does.
     ///
     /// # Errors
     /// [`Shape`](Error::Shape) if it has no row. [`InvalidArgument`](Error::InvalidArgument) unless its first row is real and positive.
     /// [`NotFinite`](Error::NotFinite) if a single matrix holds a NaN or an infinity.
-    pub fn from_parts(l: X) -> Result<Self> {
-        let below = last_two_axes(FROM_PARTS, &l.erased())?[0].saturating_sub(1);
+    pub fn from_l(l: X) -> Result<Self> {
+        let below = last_two_axes("from_l", &l.erased())?[0].saturating_sub(1);
         Self::new(of_parts(l.erased().into_device(), None, Widths { below, above: None })?)
     }
 }
@@ -136,16 +131,17 @@ fn of_parts<const HERMITIAN: bool>(
     pivots: Option<View>,
     widths: Widths,
 ) -> Result<Factored<Banded<HERMITIAN>>> {
-    let [rows, order] = last_two_axes(FROM_PARTS, &packed)?;
+    let operation = if HERMITIAN { "from_l" } else { FROM_PARTS };
+    let [rows, order] = last_two_axes(operation, &packed)?;
     require!(
         rows == widths.rows(),
         Shape,
-        FROM_PARTS,
+        operation,
         "the factors have shape {:?}, but must have {} rows",
         packed.shape(),
         widths.rows()
     );
-    let plan = Plan::new(FROM_PARTS, Banded { widths, order, source: Source::Rows([false; 2]), piece: None });
+    let plan = Plan::new(operation, Banded { widths, order, source: Source::Rows([false; 2]), piece: None });
     let mut factored = plan.allocate(plan.copy(packed.backend(), packed.view())?)?;
     if let Some(pivots) = pivots {
         factored.arrays[1] = columns_of_length(&packed, "pivots", order, pivots)?;
@@ -153,18 +149,18 @@ fn of_parts<const HERMITIAN: bool>(
     let [own, pivots, status] = &mut factored.arrays[..] else { unreachable!("the factor has these arrays") };
     let factors = BandFactors { widths, packed: own.0.as_matrix(), pivots: pivots.0.as_matrix() };
     if packed.rank() == 2 && !factors.is_finite()? {
-        return Err(Error::NotFinite { operation: FROM_PARTS });
+        return Err(Error::NotFinite { operation });
     }
     require!(
         factors.has_sound_pivots()?,
         InvalidArgument,
-        FROM_PARTS,
+        operation,
         "each pivot must be its own row or one under it in the band, counting from zero"
     );
     require!(
         !HERMITIAN || factors.has_positive_diagonal()?,
         InvalidArgument,
-        FROM_PARTS,
+        operation,
         "the first row of l must be real and positive"
     );
     if !packed.is_empty() {
@@ -327,9 +323,9 @@ impl<const HERMITIAN: bool> Factored<Banded<HERMITIAN>> {
         Plan::new(operation, kind).factor_inputs(main.backend(), kind.first_shape(), &[main, right, left])
     }
 
-    fn packed<T: Build>(&self) -> Result<T> {
+    fn packed<T: Build>(&self, operation: &'static str) -> Result<T> {
         let packed = self.arrays[0].0.view();
-        build("into_parts", packed.location(), Layout::row_major(packed.shape()), |copy| {
+        build(operation, packed.location(), Layout::row_major(packed.shape()), |copy| {
             transfer(copy, packed.view())
         })
     }
@@ -353,10 +349,10 @@ impl Solve for Factors<'_> {
 }
 
 impl Determinant for Factors<'_> {
-    fn determinant_factors(self) -> Result<Workspace> {
+    fn reduce_pivots(self, results: MatMut, reduction: Reduction, f: fn(Value) -> Value) -> Result<()> {
         match self {
-            Self::InOrder(factors) => factors.determinant_factors(),
-            Self::InPieces(pieces) => pieces.determinant_factors(),
+            Self::InOrder(factors) => factors.reduce_pivots(results, reduction, f),
+            Self::InPieces(pieces) => pieces.reduce_pivots(results, reduction, f),
         }
     }
 }

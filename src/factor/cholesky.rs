@@ -16,7 +16,7 @@ use crate::linalg::cholesky::{CholeskyFactors, modify, potrf, potrf_cost};
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::entrywise::Arg::Of;
 use crate::linalg::entrywise::update;
-use crate::linalg::reduce::{BadPivot, ln_determinants};
+use crate::linalg::reduce::BadPivot;
 use crate::linalg::slabs::Slabs;
 use crate::tuning::algo::most_picked_members;
 use crate::types::element::HasDType;
@@ -118,7 +118,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn ln_det(&self) -> Result<Each<X, f64>> {
-        self.stored.view().each::<X::Dim, _>("ln_det", &|factors, logs| ln_determinants(logs, factors.l, 2.0))
+        self.stored.view().ln_det::<X::Dim>()
     }
 
     /// [`ln_det`](Self::ln_det) as an array of the input's kind, so that it stays on the device. For one matrix it is
@@ -131,7 +131,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn ln_det_array(&self) -> Result<OverBatch<X, f64>> {
-        self.stored.view().value_array("ln_det_array", &|factors, logs| ln_determinants(logs, factors.l, 2.0))
+        self.stored.view().ln_det_array()
     }
 
     /// `det A`: a number for one matrix, and an array of the input's kind for a batch. It overflows or underflows only if the
@@ -143,9 +143,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> CholeskyFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn det(&self) -> Result<PerMatrix<X, X::Elem>> {
-        self.stored
-            .view()
-            .per_matrix::<X::Dim, X::Kind, _>("det", &|factors, values| factors.determinants(values))
+        self.stored.view().det::<X::Dim, X::Kind, _>()
     }
 
     /// An estimate of `1 / (‖A‖₁ ‖A⁻¹‖₁)`, in O(n²) operations. It is never below the true value.

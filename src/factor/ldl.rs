@@ -36,7 +36,12 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LdlFactor<X> {
         }
     }
 
-    methods!(solve, ln_det, rcond, permutation, failures);
+    methods!(solve, det, rcond, permutation, failures);
+
+    /// `A⁻¹`. Its errors are those of [`solve`](Self::solve).
+    pub fn inverse(&self) -> Result<Like<X>> {
+        self.stored.view().inverse()
+    }
 
     /// The numbers of positive, negative and zero eigenvalues, which are those of `D`. Only an exact zero counts as one, and a NaN as nothing.
     ///

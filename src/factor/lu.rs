@@ -4,12 +4,11 @@ use smallvec::smallvec;
 
 use super::factorization::{Factorization, Storage};
 use super::{Each, Like, OverBatch, PerMatrix, Solutions, Stored};
-use crate::backend::{Mask, MatMut, MatRef, Pivoting, try_collect, try_collect_in_parallel};
+use crate::backend::{Mask, MatMut, MatRef, Pivoting, try_collect};
 use crate::dispatch::batch_shape;
 use crate::linalg::Method;
 use crate::linalg::cost::{Cost, Sizer};
 use crate::linalg::lu::{LuFactors, getrf, getrf_cost};
-use crate::linalg::reduce::ln_determinants;
 use crate::types::element::HasDType;
 use crate::{Failure, MatrixDim, Number, Op, Operand, Pivots, Result};
 
@@ -114,11 +113,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn ln_det(&self) -> Result<Each<X, (X::Elem, f64)>> {
-        let factor = self.stored.view().square("ln_det")?;
-        let signs = factor.values("ln_det", &|factors, signs| factors.determinant_signs(signs))?;
-        let logs = factor.values("ln_det", &|factors, logs| ln_determinants(logs, factors.lu, 1.0))?;
-        let pairs = try_collect_in_parallel(logs.len(), |matrix| (signs[matrix], logs[matrix]))?;
-        Ok(X::Dim::each(batch_shape(&factor.matrices), pairs))
+        self.stored.view().square("ln_det")?.signed_ln_det::<X::Dim, _>()
     }
 
     /// The two parts of [`ln_det`](Self::ln_det) as arrays of the input's kind, so that they stay on the device. For one matrix
@@ -132,10 +127,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// ```
     #[expect(clippy::type_complexity, reason = "it is a pair of arrays")]
     pub fn ln_det_array(&self) -> Result<(OverBatch<X, X::Elem>, OverBatch<X, f64>)> {
-        const OPERATION: &str = "ln_det_array";
-        let factor = self.stored.view().square(OPERATION)?;
-        let signs = factor.value_array(OPERATION, &|factors, signs| factors.determinant_signs(signs))?;
-        Ok((signs, factor.value_array(OPERATION, &|factors, logs| ln_determinants(logs, factors.lu, 1.0))?))
+        self.stored.view().square("ln_det_array")?.signed_ln_det_array()
     }
 
     /// `det A`: a number for one matrix, and an array of the input's kind for a batch. It overflows or underflows only if the
@@ -147,8 +139,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> LuFactor<X> {
     /// # Ok::<(), ndarray_accel::Error>(())
     /// ```
     pub fn det(&self) -> Result<PerMatrix<X, X::Elem>> {
-        let factor = self.stored.view().square("det")?;
-        factor.per_matrix::<X::Dim, X::Kind, _>("det", &|factors, values| factors.determinants(values))
+        self.stored.view().square("det")?.det::<X::Dim, X::Kind, _>()
     }
 
     /// An estimate of `1 / (‖A‖₁ ‖A⁻¹‖₁)`, in O(n²) operations. It is never below the true value.

@@ -36,7 +36,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> PivotedCholeskyFactor<X> {
         Ok(Self { stored, array: PhantomData })
     }
 
-    methods!(rcond, permutation, failures);
+    methods!(positive_det, rcond, permutation, failures);
 
     /// The number of pivots that have been taken. It is zero for a matrix that has failed.
     ///
@@ -76,11 +76,6 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> PivotedCholeskyFactor<X> {
             Some(rank) if rank < factor.shape()[0] => Err(Error::singular("solve", rank)),
             _ => factor.solve("solve", Op::NoTrans, b.erased()),
         }
-    }
-
-    /// `ln det A`, which is `−∞` unless the rank is full.
-    pub fn ln_det(&self) -> Result<Each<X, f64>> {
-        self.stored.view().each::<X::Dim, _>("ln_det", &|factors, logs| factors.ln_determinants(logs))
     }
 
     /// [`l`](Self::l) and the [`permutation`](Self::permutation), as [`from_parts`](Self::from_parts) takes them.

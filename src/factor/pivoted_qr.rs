@@ -34,7 +34,7 @@ impl<X: Operand<Elem: Number, Dim: MatrixDim>> PivotedQrFactor<X> {
         Ok(Self { stored, array: PhantomData })
     }
 
-    methods!(permutation, failures);
+    methods!(permutation, rcond_array, failures);
 
     /// The number of pivots that are above `cutoff` times the first. `None` stands for `(16 + min(m, n)) ε`.
     ///

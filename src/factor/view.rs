@@ -14,13 +14,11 @@ use crate::dispatch::shapes::{LeftProduct, last_two_axes, lengths_on, products, 
 use crate::dispatch::{
     Algorithm, Call, Output, batch_shape, copy_on, matrices, or_on_host, over_batch, transfer,
 };
-use crate::formula::Reduction;
 use crate::linalg::cost::{Cost, Sizer};
-use crate::linalg::entrywise::Arg::Of;
-use crate::linalg::entrywise::reduce_into;
+use crate::linalg::determinant::Determinant;
 use crate::linalg::qr::headroom::{Depth, Headroom};
-use crate::linalg::reduce::{ln_products, product_signs};
-use crate::linalg::solve::{Condition, Determinant, Invert, Solve, Unitary};
+use crate::linalg::reduce::BadPivot;
+use crate::linalg::solve::{Condition, Invert, Solve, Unitary};
 use crate::types::error::{Error, Result, require};
 use crate::{Element, Failure, Kind, MatrixDim, Op, Side};
 
@@ -326,37 +324,6 @@ impl<'a, F: Factorization> FactorView<'a, F> {
         D::per_matrix::<K, A>(PerMatrix { operation, location, batch, fill })
     }
 
-    /// The sign of each determinant, and the logarithm of its modulus.
-    pub(super) fn signed_ln_det<D: MatrixDim, A: Element>(&self) -> Result<D::Each<(A, f64)>>
-    where
-        for<'f> F::Factors<'f>: Determinant,
-    {
-        let signs = self.values("ln_det", &|factors, signs| {
-            product_signs(signs, factors.determinant_factors()?.view())
-        })?;
-        let logs = self.values("ln_det", &|factors, logs| {
-            ln_products(logs, factors.determinant_factors()?.view(), 1.0)
-        })?;
-        Ok(D::each(
-            batch_shape(&self.matrices),
-            try_collect_in_parallel(logs.len(), |matrix| (signs[matrix], logs[matrix]))?,
-        ))
-    }
-
-    pub(super) fn det<D: MatrixDim, K: Kind, A: Element>(&self) -> Result<D::PerMatrix<K, A>>
-    where
-        for<'f> F::Factors<'f>: Determinant,
-    {
-        self.per_matrix::<D, K, A>("det", &|factors, values| {
-            reduce_into(
-                values,
-                Reduction::Product,
-                [Of(factors.determinant_factors()?.view())],
-                |[factor]| factor,
-            )
-        })
-    }
-
     pub(super) fn rcond<D: MatrixDim>(&self) -> Result<D::Each<f64>>
     where
         for<'f> F::Factors<'f>: Condition,
@@ -371,6 +338,41 @@ impl<'a, F: Factorization> FactorView<'a, F> {
     {
         self.has_square_triangle("rcond_array")?;
         self.value_array("rcond_array", &|factors, values| factors.reciprocal_conditions(values))
+    }
+}
+
+impl<F: Factorization> FactorView<'_, F>
+where
+    for<'f> F::Factors<'f>: Determinant,
+{
+    /// Whether the pivots are those of `L` in `A = L Lᴴ`.
+    const IS_CHOLESKY: bool = matches!(F::BAD_PIVOT, BadPivot::NotPositive);
+
+    pub(super) fn det<D: MatrixDim, K: Kind, A: Element>(&self) -> Result<D::PerMatrix<K, A>> {
+        self.per_matrix::<D, K, A>("det", &|factors, values| factors.determinants(values, Self::IS_CHOLESKY))
+    }
+
+    /// The logarithm of the modulus of each determinant.
+    pub(super) fn ln_det<D: MatrixDim>(&self) -> Result<D::Each<f64>> {
+        self.each::<D, _>("ln_det", &|factors, logs| factors.logs(logs, Self::IS_CHOLESKY))
+    }
+
+    pub(super) fn ln_det_array<T: Build>(&self) -> Result<T> {
+        self.value_array("ln_det_array", &|factors, logs| factors.logs(logs, Self::IS_CHOLESKY))
+    }
+
+    /// Like [`ln_det`](Self::ln_det), with each determinant's sign first.
+    pub(super) fn signed_ln_det<D: MatrixDim, A: Element>(&self) -> Result<D::Each<(A, f64)>> {
+        let signs = self.values("ln_det", &|factors, signs| factors.signs(signs))?;
+        let logs = self.values("ln_det", &|factors, logs| factors.logs(logs, Self::IS_CHOLESKY))?;
+        Ok(D::each(
+            batch_shape(&self.matrices),
+            try_collect_in_parallel(logs.len(), |matrix| (signs[matrix], logs[matrix]))?,
+        ))
+    }
+
+    pub(super) fn signed_ln_det_array<S: Build, T: Build>(&self) -> Result<(S, T)> {
+        Ok((self.value_array("ln_det_array", &|factors, signs| factors.signs(signs))?, self.ln_det_array()?))
     }
 }
 

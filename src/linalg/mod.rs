@@ -10,6 +10,7 @@ pub(crate) mod blas;
 pub(crate) mod cholesky;
 pub(crate) mod condition;
 pub(crate) mod cost;
+pub(crate) mod determinant;
 mod diagonal_blocks;
 pub(crate) mod eigen;
 pub(crate) mod entrywise;

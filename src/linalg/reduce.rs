@@ -1,9 +1,9 @@
 //! Reductions of a matrix to numbers: one for each column, or one for each member of a batch.
 
-use super::entrywise::Arg::{Of, Row, Scalar};
-use super::entrywise::{map, reduce_into, reduced_to, update};
+use super::entrywise::Arg::{Of, Row};
+use super::entrywise::{map, reduce_into, reduced_to};
 use crate::Result;
-use crate::backend::fused::{Type, Unary};
+use crate::backend::fused::Type;
 use crate::backend::{MatMut, MatRef, Status, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
 
@@ -58,27 +58,4 @@ pub(crate) fn find_on_diagonal(a: MatRef, bad: BadPivot) -> Result<Option<usize>
         BadPivot::Zero => pivot == ZERO,
         BadPivot::NotPositive => pivot.re <= 0.0 || pivot.re.is_nan(),
     }))
-}
-
-/// Writes `power · ln |det|` of the triangle of each member.
-pub(crate) fn ln_determinants(logs: MatMut, a: MatRef, power: f64) -> Result<()> {
-    ln_products(logs, a.diagonal(), power)
-}
-
-/// Writes `power · ln |product|` of the column of `factors` of each member.
-pub(crate) fn ln_products(logs: MatMut, factors: MatRef, power: f64) -> Result<()> {
-    reduce_into(logs, Reduction::Sum, [Of(factors), Scalar(power)], |[pivot, power]| {
-        (pivot.modulus().unary(Unary::Ln) * power.re).into()
-    })
-}
-
-/// Writes `product / |product|` of the column of `factors` of each member, or zero.
-pub(crate) fn product_signs(mut signs: MatMut, factors: MatRef) -> Result<()> {
-    reduce_into(signs.view_mut(), Reduction::Product, [Of(factors)], |[factor]| factor.sign())?;
-    settle_signs(signs)
-}
-
-/// A long product of complex signs drifts off the unit circle, and one with a zero may be −0. This puts both right.
-pub(crate) fn settle_signs(signs: MatMut) -> Result<()> {
-    update(signs, [], |sign, []| sign.sign() + sign.constant(0.0))
 }

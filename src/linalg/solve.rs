@@ -3,7 +3,7 @@
 use super::blas::{set_identity, trsm};
 use super::cost::{Cost, Sizer};
 use super::lu::laswp;
-use crate::backend::{Mask, MatMut, MatRef, ONE, Sweeps, Workspace};
+use crate::backend::{Mask, MatMut, MatRef, ONE, Sweeps};
 use crate::{Op, Result};
 
 /// Solves for `x` by applying the `sweeps` to `b`, or to the identity if there is no `b`.
@@ -42,12 +42,6 @@ pub(crate) trait Solve: Copy {
 /// Factors of a square matrix that can invert it.
 pub(crate) trait Invert: Copy {
     fn invert(self, inverse: MatMut) -> Result<()>;
-}
-
-/// Factors of a square matrix that give its determinant.
-pub(crate) trait Determinant: Copy {
-    /// A column whose product is the determinant.
-    fn determinant_factors(self) -> Result<Workspace>;
 }
 
 /// Factors that can estimate `1 / (‖A‖₁ ‖A⁻¹‖₁)`, for each matrix of their batch.

@@ -55,11 +55,11 @@ fn check_cholesky<A: Scalar>(source: &mut Source<A>, a: &Dense, width: usize) {
     let (f, n) = (stored.view().band_cholesky_factor(band).unwrap(), a.nrows());
     let (b, dense) =
         (rounded::<A>(&a.dot(&source.uniform([n, 3]))), narrow::<A>(a).cholesky_factor().unwrap());
-    let parts = f.clone().into_parts().unwrap();
+    let parts = f.clone().into_l().unwrap();
     let rows = widen(&parts);
     let l = Dense::from_shape_fn((n, n), |(i, j)| *rows.get((i.wrapping_sub(j), j)).unwrap_or(&ZERO));
     assert_ratio::<A>(&l.dot(&adjoint(&l)), a, n, norm(a), (n, width));
-    for f in [&f, &BandCholeskyFactor::from_parts(parts).unwrap()] {
+    for f in [&f, &BandCholeskyFactor::from_l(parts).unwrap()] {
         assert_solves::<A>(a, &widen(&f.solve(&narrow::<A>(&b)).unwrap()), &b);
     }
     let (ln, rcond) = (dense.ln_det().unwrap(), f.rcond().unwrap());
@@ -204,7 +204,7 @@ fn bad_input_is_refused() {
         three.tridiagonal_factor(&three, &three).err(),
         three.tridiagonal_eigenvalues(&three).err(),
         BandLuFactor::from_parts(rows.clone(), &array![0, 1], band).err(),
-        BandCholeskyFactor::from_parts(Array2::<f64>::zeros((0, 3))).err(),
+        BandCholeskyFactor::from_l(Array2::<f64>::zeros((0, 3))).err(),
     ] {
         assert!(matches!(error, Some(Error::Shape { .. })), "{error:?}");
     }
@@ -214,7 +214,7 @@ fn bad_input_is_refused() {
         BandLuFactor::from_parts(rows.clone(), &array![2, 1, 2], band).err(),
         BandLuFactor::from_parts(rows.clone(), &array![0, 0, 2], band).err(),
         BandLuFactor::from_parts(rows.clone(), &array![0, 1, 3], band).err(),
-        BandCholeskyFactor::from_parts(-rows).err(),
+        BandCholeskyFactor::from_l(-rows).err(),
     ] {
         assert!(matches!(error, Some(Error::InvalidArgument { .. })), "{error:?}");
     }

@@ -79,6 +79,7 @@ fn scattered_sums_do_not_stall() {
     assert_eq!(sum_in_one_bin(bf16::ZERO, Array1::from_elem(4096, bf16::ONE)), bf16::from_f32(4096.0));
     assert_eq!(sum_in_one_bin(1e17, array![1.0, -1e17, 1.0]), 2.0);
     assert_eq!(sum_in_one_bin(0.0, Array1::from_elem(1 << 19, 0.1)), 0.1 * f64::from(1 << 19));
+    assert_eq!(sum_in_one_bin(1e308, array![1e308, 1e308, -1e308, -1e308]), 1e308);
     assert_eq!(sum_in_one_bin(1.0, array![f64::INFINITY, 1.0]), f64::INFINITY);
     assert!(
         sum_in_one_bin(1.0, array![f64::NAN]).is_nan()

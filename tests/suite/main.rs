@@ -1,6 +1,6 @@
 //! The integration tests. They run on the device that `NDARRAY_ACCEL_DEVICE` names.
 //!
-//! Ignored tests say what they need: a GPU, gigabytes of memory, rustc, OpenBLAS, or outside data.
+//! Ignored tests say what they need: a GPU, gigabytes of memory, rustc, OpenBLAS, SciPy, or outside data.
 
 mod api;
 mod arrays;
@@ -47,6 +47,7 @@ mod ranges;
 mod reflector;
 mod refusals;
 mod schur;
+mod scipy;
 mod sharing;
 mod slabs;
 mod small_values;

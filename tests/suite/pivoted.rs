@@ -163,6 +163,19 @@ fn rank_revealing_qr<A: Scalar>() {
     {
         check_qr(&mut source, &rounded::<A>(a), k);
     }
+
+    // LAPACK's pivots leave Kahan's matrix in its order, and then show a full rank. With one more column, that is the true one.
+    let n = if A::ROUNDOFF < 1e-10 { 100 } else { 50 };
+    let (square, mut wide) = (kahan(n, 1e3 * A::ROUNDOFF), Dense::zeros((n, n + 1)));
+    wide.slice_mut(s![.., ..n]).assign(&square);
+    wide[(n - 1, n)] = square[(n - 1, n - 1)] / 2.0;
+    for (a, rank) in [(square, n - 1), (wide, n)] {
+        check_qr(&mut source, &rounded::<A>(&a), rank);
+        let members = [narrow::<A>(&source.uniform([n, a.ncols()])), narrow::<A>(&a)];
+        let batch = ndarray::stack![Axis(0), members[0], members[1]].pivoted_qr_factor().unwrap();
+        assert_eq!(batch.rank(None).unwrap(), array![n, rank]);
+        assert_eq!(members[1].pivoted_qr_factor().unwrap().rank(None).unwrap(), rank);
+    }
 }
 
 /// Checks `Pᵀ A P = L Lᴴ` and the order of the pivots, and returns the rank.
@@ -233,6 +246,36 @@ fn known_answers() {
     assert_eq!(dependent.pivoted_qr_factor().unwrap().rank(None).unwrap(), 2);
     let g = real(&[[1.0, 1.0], [0.0, 2.0], [3.0, 0.0], [1.0, 0.0]]);
     assert_eq!(check_cholesky(&mut Source::<f64>::new(334), &g.dot(&g.t()), "G Gᵀ"), 2);
+    approx::assert_abs_diff_eq!(
+        f.inverse().unwrap().dot(&array![7.0, 11.0, 7.0]),
+        array![1.0, 2.0, 3.0],
+        epsilon = 1e-14
+    );
+    assert_eq!(
+        (f.ln_det_array().unwrap().1[()], f.rcond_array().unwrap()[()]),
+        (f.ln_det().unwrap().1, f.rcond().unwrap())
+    );
+    let dets = array![[[4.0, 2.0], [2.0, 10.0]], [[1.0, 1.0], [1.0, 1.0]]]
+        .pivoted_cholesky_factor(None)
+        .unwrap()
+        .det()
+        .unwrap();
+    approx::assert_abs_diff_eq!(dets, array![36.0, 0.0], epsilon = 1e-13);
+}
+
+#[test]
+fn an_indefinite_remainder_with_no_diagonal_is_refused() {
+    for n in [3, 500] {
+        let mut a = Array2::from_elem((n, n), 1.0_f32);
+        a[(n - 1, n - 2)] = 0.0;
+        assert!(matches!(a.pivoted_cholesky_factor(None), Err(Error::NotPositiveDefinite { index: 1, .. })));
+        a[(n - 1, n - 2)] = f32::NAN;
+        assert!(matches!(a.pivoted_cholesky_factor(None), Err(Error::NotFinite { .. })));
+    }
+    assert!(matches!(
+        array![[0.0, 1.0], [1.0, 0.0]].pivoted_cholesky_factor(None),
+        Err(Error::NotPositiveDefinite { .. })
+    ));
 }
 
 /// The matrix takes 31 MiB, so there is no room for a copy.

@@ -5,13 +5,13 @@
 pub(crate) mod pieces;
 
 use super::condition::reciprocal_conditions_of;
+use super::determinant::{Determinant, reduce_diagonal, signed_pivot};
 use super::entrywise::Arg::{Col, Of, Row, Scalar};
 use super::entrywise::{holds_nowhere, map, reduced_to};
 use super::reduce::{BadPivot, find_among_pivots};
-use super::solve::{Condition, Determinant, Solve};
-use crate::backend::fused::Term;
-use crate::backend::{BandSweep, Diagonals, MatMut, MatRef, Workspace};
-use crate::formula::Reduction;
+use super::solve::{Condition, Solve};
+use crate::backend::{BandSweep, Diagonals, MatMut, MatRef};
+use crate::formula::{Reduction, Value};
 use crate::{Op, Result, Triangle, UnitDiag};
 
 /// The numbers of diagonals beside the main one, and the method.
@@ -89,13 +89,11 @@ impl<'a> BandFactors<'a> {
         x.backend().sweep_band(x, None, sweeps[1])
     }
 
-    /// Writes a column whose product is `det A`, or for Cholesky its root.
-    fn write_determinant_factors(self, factors: MatMut) -> Result<()> {
+    /// Writes the column of [`Determinant`]'s pivots.
+    fn write_pivots(self, factors: MatMut) -> Result<()> {
         match self.widths.above {
             None => map(factors, [Of(self.diagonal())], |[pivot]| pivot),
-            Some(_) => map(factors, [Of(self.diagonal()), Of(self.pivots), Row], |[pivot, partner, row]| {
-                pivot.scaled(partner.widened().re.eq(row.re).select(1.0.like(row.re), -1.0))
-            }),
+            Some(_) => map(factors, [Of(self.diagonal()), Of(self.pivots), Row], signed_pivot),
         }
     }
 
@@ -138,9 +136,8 @@ impl Solve for BandFactors<'_> {
 }
 
 impl Determinant for BandFactors<'_> {
-    fn determinant_factors(self) -> Result<Workspace> {
-        let mut factors = self.packed.column_major_workspace(self.packed.cols(), 1)?;
-        self.write_determinant_factors(factors.view_mut()).map(|()| factors)
+    fn reduce_pivots(self, results: MatMut, reduction: Reduction, f: fn(Value) -> Value) -> Result<()> {
+        reduce_diagonal(results, reduction, f, self.diagonal(), self.widths.above.map(|_| self.pivots))
     }
 }
 

@@ -12,9 +12,10 @@ use crate::backend::{Access, Diagonals, Mask, MatMut, MatRef, Matrix, Status, Wo
 use crate::formula::{Reduction, Value};
 use crate::linalg::blas::scale;
 use crate::linalg::condition::reciprocal_conditions_of;
+use crate::linalg::determinant::{Determinant, reduce_diagonal};
 use crate::linalg::entrywise::Arg::{self, Of, Scalar};
 use crate::linalg::entrywise::{holds_nowhere, map, mapped, reduce_into, reduced_to, update};
-use crate::linalg::solve::{Condition, Determinant, Solve};
+use crate::linalg::solve::{Condition, Solve};
 use crate::linalg::spectrum::{fails_if, peaks, record_failures};
 use crate::types::element::{DType, HasDType};
 use crate::{Op, Result};
@@ -312,13 +313,12 @@ impl Pieces<MatRef<'_>> {
 }
 
 impl Determinant for Pieces<MatRef<'_>> {
-    fn determinant_factors(self) -> Result<Workspace> {
+    fn reduce_pivots(self, results: MatMut, reduction: Reduction, f: fn(Value) -> Value) -> Result<()> {
         let (cut, mut factors) = (self.cut, self.spikes.column_major_workspace(1, self.spikes.cols())?);
         cut.factors(self.interiors.map(|all| cut.interiors(all)))
-            .write_determinant_factors(cut.interiors(factors.view_mut()).t())?;
-        cut.factors(self.separators)
-            .write_determinant_factors(cut.each(factors.view_mut(), cut.len - 1).t())?;
-        Ok(factors.t())
+            .write_pivots(cut.interiors(factors.view_mut()).t())?;
+        cut.factors(self.separators).write_pivots(cut.each(factors.view_mut(), cut.len - 1).t())?;
+        reduce_diagonal(results, reduction, f, factors.view().t(), None)
     }
 }
 

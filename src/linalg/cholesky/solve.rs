@@ -5,8 +5,9 @@ use crate::backend::{Mask, MatMut, MatRef, Sweeps, Triangular};
 use crate::formula::{Reduction, Value};
 use crate::linalg::blas::hermitian::expand_in_place;
 use crate::linalg::condition::reciprocal_conditions;
+use crate::linalg::determinant::{Determinant, reduce_diagonal};
 use crate::linalg::entrywise::Arg::{Col, Of, Row};
-use crate::linalg::entrywise::{map, reduce_into, update};
+use crate::linalg::entrywise::{map, update};
 use crate::linalg::solve::{Condition, Invert, Solve, sweep};
 use crate::{Op, Result, UnitDiag};
 
@@ -20,15 +21,6 @@ pub(crate) struct CholeskyFactors<'a> {
 impl<'a> CholeskyFactors<'a> {
     pub fn triangles(self) -> [Triangular<'a>; 2] {
         [self.l.lower(), self.l.lower().adjoint()]
-    }
-
-    /// Writes `det A` of each member.
-    pub fn determinants(self, mut values: MatMut) -> Result<()> {
-        reduce_into(values.view_mut(), Reduction::Product, [Of(self.l.diagonal())], |[pivot]| Value {
-            re: pivot.re,
-            ..pivot.constant(0.0)
-        })?;
-        update(values, [], |root, []| Value { re: root.re * root.re, ..root.constant(0.0) })
     }
 
     /// Writes `L` to `l` as [`clear_above`] would leave it: zeros above the diagonal, and otherwise NaN after a failure.
@@ -75,6 +67,12 @@ impl Invert for CholeskyFactors<'_> {
         trtri(inverse.view_mut(), UnitDiag::No)?;
         lauum(inverse.view_mut())?;
         expand_in_place(inverse)
+    }
+}
+
+impl Determinant for CholeskyFactors<'_> {
+    fn reduce_pivots(self, results: MatMut, reduction: Reduction, f: fn(Value) -> Value) -> Result<()> {
+        reduce_diagonal(results, reduction, f, self.l.diagonal(), None)
     }
 }
 

@@ -1,15 +1,12 @@
 //! Solving with an LU factorization.
 
 use super::laswp;
-use crate::backend::fused::Term;
 use crate::backend::{MatMut, MatRef, ONE, RowSwaps, Sweeps, Triangular, ZERO};
 use crate::formula::{Reduction, Value};
 use crate::linalg::blas::{gemm, set_identity, trsm};
 use crate::linalg::condition::reciprocal_conditions;
-use crate::linalg::entrywise::Arg::{Of, Row};
-use crate::linalg::entrywise::reduce_into;
+use crate::linalg::determinant::{Determinant, reduce_diagonal};
 use crate::linalg::halve;
-use crate::linalg::reduce::settle_signs;
 use crate::linalg::solve::{Condition, Invert, Solve, sweep};
 use crate::tuning::algo::DENSE_IDENTITY_ORDER;
 use crate::{Op, Result};
@@ -24,25 +21,6 @@ pub(crate) struct LuFactors<'a> {
 impl<'a> LuFactors<'a> {
     pub fn triangles(self) -> [Triangular<'a>; 2] {
         [self.lu.unit_lower(), self.lu.upper()]
-    }
-
-    /// Writes `det A / |det A|` for each member, or zero if it is singular.
-    pub fn determinant_signs(self, mut signs: MatMut) -> Result<()> {
-        self.signed_product(signs.view_mut(), |pivot| pivot.sign())?;
-        settle_signs(signs)
-    }
-
-    /// Writes `det A` of each member.
-    pub fn determinants(self, values: MatMut) -> Result<()> {
-        self.signed_product(values, |pivot| pivot)
-    }
-
-    /// Writes the product of a `factor` of each pivot, with a change of sign for each exchange of rows.
-    fn signed_product(self, products: MatMut, factor: fn(Value) -> Value) -> Result<()> {
-        let args = [Of(self.lu.diagonal()), Of(self.pivots), Row];
-        reduce_into(products, Reduction::Product, args, |[pivot, partner, row]| {
-            factor(pivot).scaled(partner.widened().re.eq(row.re).select(1.0.like(row.re), -1.0))
-        })
     }
 
     fn sweeps(self, op: Op) -> Sweeps<'a> {
@@ -86,6 +64,12 @@ fn solve_for_identity(x: MatMut, l: Triangular) -> Result<()> {
     gemm(x21.view_mut(), -ONE, l21, x11.view(), ZERO)?;
     trsm(x21, ONE, Triangular { matrix: l22, ..l })?;
     solve_for_identity(x22, Triangular { matrix: l22, ..l })
+}
+
+impl Determinant for LuFactors<'_> {
+    fn reduce_pivots(self, results: MatMut, reduction: Reduction, f: fn(Value) -> Value) -> Result<()> {
+        reduce_diagonal(results, reduction, f, self.lu.diagonal(), Some(self.pivots))
+    }
 }
 
 impl Condition for LuFactors<'_> {

@@ -2,15 +2,20 @@
 
 use super::{eliminate, panels, unpermute};
 use crate::backend::fused::Term;
-use crate::backend::{HermitianPanel, Mask, MatMut, MatRef, ONE, PivotRule, Status, ZERO};
+use crate::backend::{
+    HermitianPanel, Mask, MatMut, MatRef, ONE, PivotRule, Status, Symmetry, Workspace, ZERO,
+};
 use crate::formula::{Reduction, Value};
-use crate::linalg::blas::{scale, trsm};
+use crate::linalg::blas::{gemm, hermitian, product, scale, trsm};
 use crate::linalg::condition::reciprocal_conditions;
+use crate::linalg::determinant::{Determinant, reduce_diagonal};
 use crate::linalg::entrywise::Arg::{Col, Of, Scalar};
-use crate::linalg::entrywise::{gather_rows, holds_nowhere, map, reduce_into, reduced_to, total, update};
-use crate::linalg::reduce::ln_determinants;
+use crate::linalg::entrywise::{
+    fill_with_noise, gather_rows, holds_nowhere, map, mapped, reduce_into, reduced_to, total, update,
+};
 use crate::linalg::solve::{Condition, Solve};
 use crate::linalg::spectrum::{fails_if, has_failed, or_nan};
+use crate::linalg::svd::default_cutoff;
 use crate::types::element::HasDType;
 use crate::{Op, Result};
 
@@ -77,24 +82,51 @@ pub(crate) fn factor(
         reduced_to((n, 1), Reduction::Sum, [Of(l.view())], |[entry]| entry.widened().norm_sqr())?,
     );
     gather_rows(diagonal.view_mut(), a.diagonal(), order.view())?;
+    // An indefinite remainder can have a diagonal of zeros. So a factor that claims to be exact is also tried on a vector.
+    let is_exact = least < width && cutoff <= default_cutoff(l.dtype(), [n, n]);
+    let misses = is_exact.then(|| misses(l.view(), order.view(), a)).transpose()?;
     let args = [
         Of(diagonal.view()),
         Of(squares.view()),
         Of(largest.view()),
         Of(rank.view()),
         Scalar(l.dtype().epsilon().sqrt().max(cutoff)),
+        misses.as_ref().map_or(Scalar(0.0), |misses| Of(misses.view())),
+        Scalar(width as f64),
     ];
-    reduce_into(status.view_mut(), Reduction::Min, args, |[entry, squares, largest, rank, tolerance]| {
-        let rest = entry.widened().re - squares.re;
-        let is_finite = Value::from(rest).is_finite().re;
-        (is_finite & rest.lt(-largest.re * tolerance.re))
-            .select(rank.re, fails_if(is_finite.eq(0.0), Status::NOT_FINITE).re)
-            .into()
-    })?;
+    reduce_into(
+        status.view_mut(),
+        Reduction::Min,
+        args,
+        |[entry, squares, largest, rank, tolerance, miss, width]| {
+            let miss = rank.widened().re.lt(width.re).select(miss.re, 0.0);
+            let rest = (entry.widened().re - squares.re).min(-miss);
+            let is_finite = Value::from(rest).is_finite().re;
+            (is_finite & rest.lt(-largest.re * tolerance.re))
+                .select(rank.re, fails_if(is_finite.eq(0.0), Status::NOT_FINITE).re)
+                .into()
+        },
+    )?;
     if holds_nowhere([Of(status.view())], |[status]| has_failed(status))? {
         return Ok(());
     }
     update(l, [Of(status.view())], |entry, [status]| or_nan(entry, status))
+}
+
+/// The moduli of `(Pᵀ A P − L Lᴴ) z` for a random `z`, scaled to be below the largest entry of that matrix, as f64.
+fn misses(l: MatRef, order: MatRef, a: MatRef) -> Result<Workspace> {
+    let n = l.rows();
+    let column = || l.column_major_workspace(n, 1);
+    let [mut z, mut y, mut permuted_z, mut permuted_y] = [column()?, column()?, column()?, column()?];
+    fill_with_noise(z.view_mut())?;
+    // No product of `z` with a row of `A` can then overflow.
+    scale(z.view_mut(), Mask::ALL, ONE / (8 * n) as f64)?;
+    hermitian::multiply(y.view_mut(), ONE, (Symmetry::Hermitian, a), z.view(), ZERO)?;
+    gather_rows(permuted_z.view_mut(), z.view(), order)?;
+    gather_rows(permuted_y.view_mut(), y.view(), order)?;
+    gemm(permuted_y.view_mut(), -ONE, l, product(l.adjoint(), permuted_z.view())?.view(), ONE)?;
+    let args = [Of(permuted_y.view()), Scalar(l.dtype().least_normal()), Scalar((n as f64).sqrt())];
+    mapped(args, |[miss, underflow, root]| ((miss.modulus() - underflow.re).max(0.0) * root.re).into())
 }
 
 /// Takes up to `most` pivots of the Hermitian matrix in the lower triangle of `a`, by the [`Diagonal`](PivotRule::Diagonal) rule.
@@ -131,18 +163,26 @@ impl PivotedCholeskyFactors<'_> {
         reduce_into(counts, Reduction::Count, [Of(self.l.diagonal())], |[pivot]| pivot.re.gt(0.0).into())
     }
 
-    /// Writes this `value` for each member, or NaN for one that has failed. It is the answer for a factor that has too few columns.
-    fn fill_singular(self, results: MatMut, value: f64) -> Result<()> {
-        let sum =
-            reduced_to((1, 1), Reduction::Sum, [Of(self.l.diagonal())], |[pivot]| pivot.max_part().into())?;
-        map(results, [Of(sum.view()), Scalar(value)], |[sum, value]| sum.is_nan().select(sum, value))
+    /// Zero for each member, or NaN for one that has failed. It is the last pivot of a factor that has too few columns.
+    fn missing_pivots(self) -> Result<Workspace> {
+        let mut pivots = self.l.column_major_workspace(1, 1)?;
+        reduce_into(pivots.view_mut(), Reduction::Sum, [Of(self.l.diagonal())], |[pivot]| {
+            pivot * pivot.constant(0.0)
+        })
+        .map(|()| pivots)
     }
+}
 
-    pub fn ln_determinants(self, logs: MatMut) -> Result<()> {
-        match self.l.cols() < self.l.rows() {
-            true => self.fill_singular(logs, f64::NEG_INFINITY),
-            false => ln_determinants(logs, self.l, 2.0),
-        }
+impl Determinant for PivotedCholeskyFactors<'_> {
+    fn reduce_pivots(self, results: MatMut, reduction: Reduction, f: fn(Value) -> Value) -> Result<()> {
+        let missing = (self.l.cols() < self.l.rows()).then(|| self.missing_pivots()).transpose()?;
+        reduce_diagonal(
+            results,
+            reduction,
+            f,
+            missing.as_ref().map_or(self.l.diagonal(), Workspace::view),
+            None,
+        )
     }
 }
 
@@ -162,7 +202,7 @@ impl Solve for PivotedCholeskyFactors<'_> {
 impl Condition for PivotedCholeskyFactors<'_> {
     fn reciprocal_conditions(self, values: MatMut) -> Result<()> {
         match self.l.cols() < self.l.rows() {
-            true => self.fill_singular(values, 0.0),
+            true => map(values, [Of(self.missing_pivots()?.view())], |[pivot]| pivot.modulus().into()),
             false => reciprocal_conditions(values, &[self.l.lower(), self.l.lower().adjoint()]),
         }
     }

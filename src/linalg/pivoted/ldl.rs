@@ -4,12 +4,13 @@ use super::{eliminate, panels, unpermute};
 use crate::backend::fused::{Term, Type, Var};
 use crate::backend::{Mask, MatMut, MatRef, ONE, PivotRule, Status, Workspace, ZERO};
 use crate::formula::{Reduction, Value};
-use crate::linalg::blas::{scale, trmm, trsm};
+use crate::linalg::blas::{scale, set_identity, trmm, trsm};
 use crate::linalg::condition::reciprocal_conditions_of;
 use crate::linalg::cost::Cost;
+use crate::linalg::determinant::Determinant;
 use crate::linalg::entrywise::Arg::{self, Col, Of, Row};
-use crate::linalg::entrywise::{gather_rows, holds_nowhere, map, mapped, reduce_into};
-use crate::linalg::solve::{Condition, Determinant, Solve};
+use crate::linalg::entrywise::{gather_rows, holds_nowhere, map, reduce_into};
+use crate::linalg::solve::{Condition, Invert, Solve};
 use crate::linalg::spectrum::{fails_if, peaks};
 use crate::tuning::auto::COLUMN_SECONDS;
 use crate::{Op, Result};
@@ -182,13 +183,21 @@ impl Solve for LdlFactors<'_> {
     }
 }
 
+impl Invert for LdlFactors<'_> {
+    fn invert(self, mut inverse: MatMut) -> Result<()> {
+        let mut identity = inverse.workspace(inverse.rows(), inverse.cols())?;
+        set_identity(identity.view_mut())?;
+        self.solve(inverse.view_mut(), Op::NoTrans, identity.view())
+    }
+}
+
 impl Determinant for LdlFactors<'_> {
-    fn determinant_factors(self) -> Result<Workspace> {
-        mapped(Self::with_blocks(self.d, Row), |[entries @ .., _]| {
+    fn reduce_pivots(self, results: MatMut, reduction: Reduction, f: fn(Value) -> Value) -> Result<()> {
+        reduce_into(results, reduction, Self::with_blocks(self.d, Row), |[entries @ .., _]| {
             let block = Block::of(entries);
             let size = block.coupling.modulus();
             let of_pair = block.is_first.select(size, size * block.relative_determinant(size));
-            Value::from(size.ne(0.0).select(of_pair, block.own)).cast(entries[0].dtype)
+            f(Value::from(size.ne(0.0).select(of_pair, block.own)).cast(entries[0].dtype))
         })
     }
 }

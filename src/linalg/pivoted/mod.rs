@@ -3,6 +3,7 @@
 //! All three stand on one [`HermitianPanel`], since the pivots of a QR are those of the Cholesky factorization of `Aᴴ A`.
 
 pub(crate) mod cholesky;
+mod hidden;
 pub(crate) mod ldl;
 pub(crate) mod qr;
 

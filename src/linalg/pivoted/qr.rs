@@ -5,6 +5,7 @@
 //! is not nearly singular takes one round, in any units, and a rank-deficient one two.
 
 use super::cholesky::factor_in_place;
+use super::hidden::reveal;
 use super::unpermute;
 use crate::backend::fused::{Term, Type, Var};
 use crate::backend::{Mask, MatMut, MatRef, ONE, RankUpdate, Workspace, ZERO, try_collect};
@@ -47,8 +48,7 @@ pub(crate) fn factor(
     a: MatRef,
     preference: Option<Preference>,
 ) -> Result<()> {
-    let ((m, n), count) = (a.shape(), a.rows().min(a.cols()));
-    if a.batch_size() > 1 && candidates(m) < n {
+    if a.batch_size() > 1 && candidates(a.rows()) < a.cols() {
         return (0..a.batch_size()).try_for_each(|k| {
             factor(
                 qr.view_mut().member(k),
@@ -60,9 +60,23 @@ pub(crate) fn factor(
         });
     }
     map(order.view_mut(), [Row], |[i]| i)?;
+    in_rounds(qr.view_mut(), t.view_mut(), order.view_mut(), a, 0, preference)?;
+    if preference.is_none() { reveal(qr, t, order, a) } else { Ok(()) }
+}
+
+/// Chooses the pivots from the `first` on. If that is zero the `order` is the identity, and otherwise `qr` has been factored in that order.
+pub(super) fn in_rounds(
+    mut qr: MatMut,
+    mut t: MatMut,
+    mut order: MatMut,
+    a: MatRef,
+    mut first: usize,
+    preference: Option<Preference>,
+) -> Result<()> {
+    let (n, count) = (a.cols(), a.rows().min(a.cols()));
     // `settled` is each member's number of pivots so far, and all have at least `first`.
-    let (mut settled, mut first) = (a.workspace_of(f64::DTYPE, 1, 1)?, 0);
-    scale(settled.view_mut(), Mask::ALL, ZERO)?;
+    let mut settled = a.workspace_of(f64::DTYPE, 1, 1)?;
+    map(settled.view_mut(), [Scalar(first as f64)], |[first]| first)?;
     while first < count {
         let rest = if first == 0 { a } else { qr.view().block(first..count, first..) };
         let has_chosen =
@@ -221,7 +235,7 @@ fn shortlist(order: MatMut, columns: MatRef, criteria: MatRef) -> Result<(Worksp
 }
 
 /// Entry `k` of the `order` becomes what entry `picks[k]` was.
-fn rearrange(order: MatMut, picks: MatRef) -> Result<()> {
+pub(super) fn rearrange(order: MatMut, picks: MatRef) -> Result<()> {
     let old = mapped([Of(order.view())], |[index]| index)?;
     gather_rows(order, old.view(), picks)
 }
@@ -242,7 +256,7 @@ impl PivotedQrFactors<'_> {
 }
 
 /// Writes the number of `pivots` up to the last that is above `cutoff` times its entry of the `scales`.
-fn count_above(counts: MatMut, pivots: MatRef, scales: MatRef, cutoff: f64) -> Result<()> {
+pub(super) fn count_above(counts: MatMut, pivots: MatRef, scales: MatRef, cutoff: f64) -> Result<()> {
     // A maximum of nothing has no value, and a sum gives the zero that is wanted.
     let reduction = if pivots.rows() == 0 { Reduction::Sum } else { Reduction::Max };
     reduce_into(

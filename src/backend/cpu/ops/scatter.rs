@@ -13,6 +13,7 @@ use crate::Result;
 use crate::backend::cpu::runtime::memory::try_collect;
 use crate::backend::cpu::runtime::threads::{for_each_with_affinity, threads};
 use crate::backend::cpu::runtime::vectors::vectorized;
+use crate::backend::fused::SHRINKAGE;
 use crate::backend::sorting::start_of_compact;
 use crate::backend::{Axis, Nest, Scatter, View, ViewMut};
 use crate::tuning::cpu::{CROSSED_SCATTER_STRIP, LEAST_SHARED_STRIP, SCATTER_STRIP, TASK_BYTES};
@@ -94,15 +95,18 @@ macro_rules! summands {
 summands! {
     u8, u16, u32, u64 => Self { |x| x, |sum| sum.wrapping_add(x), sum }
     f16, bf16, f32 => f64 { |x| x.to_single::<f32>().into(), |sum| sum + x.to_sum(), Self::from_single(sum.to_single::<Self>()) }
-    // Knuth's two-sum. An error of zero would take the sign off −0, and that of an infinite sum is NaN.
-    f64 => [f64; 2] {
-        |x| [x, 0.0],
+    // The state is a sum, its error by Knuth's two-sum, and a shrunk sum that cannot overflow. An error of zero would take the sign off −0.
+    f64 => [f64; 3] {
+        |x| [x, 0.0, x / SHRINKAGE],
         |state| {
             let sum = state[0] + x;
             let second = sum - state[0];
-            [sum, state[1] + ((state[0] - (sum - second)) + (x - second))]
+            [sum, state[1] + ((state[0] - (sum - second)) + (x - second)), state[2] + x / SHRINKAGE]
         },
-        if state[1].abs() > 0.0 { state[0] + state[1] } else { state[0] }
+        match if state[1] == 0.0 { state[0] } else { state[0] + state[1] } {
+            sum if sum.is_finite() => sum,
+            _ => state[2] * SHRINKAGE,
+        }
     }
 }
 

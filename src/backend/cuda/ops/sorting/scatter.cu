@@ -8,13 +8,16 @@
 // `STRETCH` in scatter.rs.
 constexpr u32 STRETCH = 64;
 
-// An f64 sum, and the errors of its additions by Knuth's two-sum.
-struct alignas(16) Compensated {
-    double sum, error;
+// `SHRINKAGE` in backend/fused/mod.rs.
+constexpr double SHRINKAGE = 0x1p64;
+
+// An f64 sum, the errors of its additions by Knuth's two-sum, and a shrunk sum that cannot overflow.
+struct Compensated {
+    double sum, error, shrunk;
 
     Compensated operator+(Compensated other) const {
         const double total = sum + other.sum, second = total - sum;
-        return {total, (sum - (total - second)) + (other.sum - second) + (error + other.error)};
+        return {total, (sum - (total - second)) + (other.sum - second) + (error + other.error), shrunk + other.shrunk};
     }
 };
 
@@ -41,10 +44,14 @@ template <> struct Summand<float> : NarrowFloat<float> {};
 template <>
 struct Summand<double> {
     using Sum = Compensated;
-    static Sum zero() { return {-0.0, 0}; }
-    static Sum to_sum(double x) { return {x, 0}; }
-    // An error of zero would take the sign off −0, and that of an infinite sum is NaN.
-    static double of_sum(Sum sum) { return fabs(sum.error) > 0 ? sum.sum + sum.error : sum.sum; }
+    static Sum zero() { return {-0.0, 0, 0}; }
+    static Sum to_sum(double x) { return {x, 0, x * (1 / SHRINKAGE)}; }
+
+    // An error of zero would take the sign off −0.
+    static double of_sum(Sum state) {
+        const double sum = state.error == 0 ? state.sum : state.sum + state.error;
+        return isfinite(sum) ? sum : state.shrunk * SHRINKAGE;
+    }
 };
 
 struct Runs {

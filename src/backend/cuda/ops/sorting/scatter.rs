@@ -53,16 +53,16 @@ pub(super) fn in_runs(
     let nest = Nest::of_pair(&dst.view().indexed(0, 0), &src.view().indexed(0, 0))
         .expect("the slices are not empty");
 
-    // The element type of a `Sum` in scatter.cu, or one of its size.
-    let sum = match dst.dtype().format() {
-        Some(Format::F64) => DType::Complex(Format::F64),
-        Some(_) => f64::DTYPE,
-        None => dst.dtype(),
+    // The words of a `Sum` in scatter.cu.
+    let (word, words) = match dst.dtype().format() {
+        Some(format) => (f64::DTYPE, if format == Format::F64 { 3 } else { 1 }),
+        None => (dst.dtype(), 1),
     };
     let counts =
         successors(Some(count), |&count| (adds && count > STRETCH).then(|| 2 * count.div_ceil(STRETCH)));
-    let level =
-        |count: usize| Ok((allocate(gpu, u64::DTYPE, &[count])?, allocate(gpu, sum, &[count, nest.len()])?));
+    let level = |count: usize| {
+        Ok((allocate(gpu, u64::DTYPE, &[count])?, allocate(gpu, word, &[count, nest.len(), words])?))
+    };
     let levels = counts.skip(1).map(level).collect::<Result<Vec<_>>>()?;
 
     let size = dst.dtype().size();
