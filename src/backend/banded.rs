@@ -48,9 +48,9 @@ pub(crate) struct BandSweep<'a> {
     pub packed: MatRef<'a>,
     pub triangle: Triangle,
     pub diag: UnitDiag,
-    /// Only a lower triangle has them.
+    /// The exchanges of rows, which only a lower triangle has.
     pub pivots: Option<MatRef<'a>>,
-    /// Not `Trans`.
+    /// `NoTrans` or `ConjTrans`.
     pub op: Op,
     pub is_inverse: bool,
 }

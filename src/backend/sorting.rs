@@ -28,9 +28,9 @@ pub(crate) trait Sorting {
 /// What becomes of the slices that are scattered to one index.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scatter {
-    /// They are added to it, in a fixed order. Integers wrap. Floats are summed in f64, which is compensated if they are f64 themselves.
+    /// The slices are added to the old one, in a fixed order. Integers wrap. Floats are summed in f64, which is compensated if they are f64 themselves.
     Add,
-    /// The last replaces it.
+    /// The last slice replaces the old one.
     Assign,
 }
 

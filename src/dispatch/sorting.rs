@@ -1,14 +1,15 @@
-//! Sorts the lines of a formula along an axis, or selects from them: on its device, and some lines at a time if they do not all fit.
+//! Sorts the lines of a formula along an axis, or selects from them: on its device, and some lines at a time if there are many.
 
 use smallvec::SmallVec;
 
-use super::pieces::in_pieces;
-use super::temporaries::with_temporaries;
-use super::{Call, Output, Work, choose_backend, fused};
-use crate::backend::fused::{Input, Type};
+use super::pieces::{RetryableError, in_pieces};
+use super::temporaries::{Temporaries, with_temporaries};
+use super::{Call, Output, Work, choose_backend, fused, with_cpu_fallback};
+use crate::backend::fused::{Input, Rearrangement, Type};
 use crate::backend::{Access, Backend, LONGEST_LINE, Layout, Location, Order, Strided, View, ViewMut};
 use crate::formula::{Formula, Reduction, Value, quantile};
 use crate::tuning::auto::COMPARISON_PRODUCTS;
+use crate::tuning::fused::MOST_EVALUATED_BYTES;
 use crate::types::element::{DType, HasDType};
 use crate::types::error::{Result, require};
 
@@ -27,14 +28,14 @@ pub(crate) fn within_longest_line(operation: &'static str, what: &str, len: usiz
 #[derive(Clone, Copy)]
 pub(crate) struct Lines<'a, 'b> {
     pub operation: &'static str,
-    /// That of the expression's first array, and of the results.
+    /// Where the expression's first array lives, and so where the results do.
     pub location: Location,
     pub formula: &'a Formula<'b>,
     pub axis: usize,
 }
 
 /// Work on some lines, as the rows of a matrix, and on their rows of the results.
-type LineWork<'a> = &'a dyn Fn(&'static dyn Backend, &mut [Output], View) -> Result<()>;
+type LineWork<'a> = &'a dyn Fn(&mut [Output], View) -> Result<()>;
 
 impl Lines<'_, '_> {
     pub fn len(self) -> usize {
@@ -74,10 +75,10 @@ impl Lines<'_, '_> {
         }
         let comparisons = 2.0 + (results[0].shape()[self.axis] as f64).log2();
         let rows = results.into_iter().map(|result| self.as_rows(result).expect("it has the layout"));
-        self.run(comparisons, &mut SmallVec::<[_; 2]>::from_iter(rows), &|backend, results, lines| {
+        self.run(comparisons, &mut SmallVec::<[_; 2]>::from_iter(rows), &|results, lines| {
             let mut results = results.iter_mut().map(Output::get_mut);
             let values = has_values.then(|| results.next()).flatten();
-            backend.sort(values, results.next(), lines, order)
+            lines.backend().sort(values, results.next(), lines, order)
         })
     }
 
@@ -87,7 +88,8 @@ impl Lines<'_, '_> {
         if count == 0 {
             return Ok(());
         }
-        self.run(3.0, &mut [dst.restrided(&[count]).expect("it is row-major")], &|backend, dst, lines| {
+        self.run(3.0, &mut [dst.restrided(&[count]).expect("it is row-major")], &|dst, lines| {
+            let backend = lines.backend();
             let (dtype, count, dst) = (lines.dtype(), lines.shape()[0], dst[0].get_mut());
             let mut three =
                 Strided::allocate(self.operation, backend, dtype, Layout::row_major(&[count, 3]))?;
@@ -119,33 +121,63 @@ impl Lines<'_, '_> {
                     bytes: bytes.map(|bytes| bytes as f64).sum(),
                 }
             })?;
-        let in_place = formula
-            .as_array()
-            .and_then(|array| self.as_rows(array))
-            .filter(|rows| self.len() == 1 || rows.strides()[1] == 1);
-        with_temporaries(operation, backend, location.is_host(), |backend, temporaries| {
-            let evaluated;
-            let lines = match &in_place {
-                Some(lines) => lines.view(),
-                None => {
-                    evaluated = temporaries.evaluate(location, formula, self.layout(self.len()))?;
-                    self.as_rows(evaluated.view()).expect("it has the layout")
-                }
-            };
-            in_pieces(
-                &lines.shape()[..1],
-                |_| 1.0,
-                |piece| {
-                    let outputs =
-                        results.iter_mut().map(|result| Output::Overwritten(result.view_mut().part(piece)));
-                    Call::elementwise(operation).on(Some(backend)).attempt(
-                        &mut SmallVec::<[_; 2]>::from_iter(outputs),
-                        &[lines.view().part(piece)],
-                        &mut |outputs, lines| work(lines[0].backend(), outputs, lines[0].view()),
-                    )
-                },
-            )
-        })
+        with_cpu_fallback(backend, location.is_host(), |backend| self.cover(backend, results, work))
+    }
+
+    /// Takes the lines together, or else in halves: if memory is refused, or if evaluating them all at once would take much.
+    fn cover(self, backend: &'static dyn Backend, results: &mut [ViewMut], work: LineWork) -> Result<()> {
+        let (shape, rows) =
+            (self.formula.shape(), self.formula.as_array().and_then(|array| self.as_rows(array)));
+        let in_place = rows.filter(|rows| self.len() == 1 || rows.strides()[1] == 1);
+        let Some(axis) = self.axes().find(|&axis| axis != self.axis && shape[axis] > 1) else {
+            return self.attempt(backend, in_place, results, work).map_err(|failure| failure.error);
+        };
+        let in_halves = |results: &mut [ViewMut]| {
+            let (middle, rows_each) = (shape[axis] / 2, results[0].shape()[0] / shape[axis]);
+            [(0, middle), (middle, shape[axis] - middle)].into_iter().try_for_each(|(first, len)| {
+                let formula = &self.formula.rearranged(Rearrangement::Slice { axis, first, len });
+                let rows = results
+                    .iter_mut()
+                    .map(|result| result.view_mut().along(0, first * rows_each..(first + len) * rows_each));
+                Lines { formula, ..self }.cover(backend, &mut Vec::from_iter(rows), work)
+            })
+        };
+        if in_place.is_none()
+            && shape.iter().product::<usize>() > MOST_EVALUATED_BYTES / self.formula.dtype().size()
+        {
+            return in_halves(results);
+        }
+        self.attempt(backend, in_place, results, work)
+            .or_else(|failure| failure.retry_in_parts(|| in_halves(results)))
+    }
+
+    /// `in_place` is the formula's array, if its lines are contiguous rows as they lie.
+    fn attempt(
+        self,
+        backend: &'static dyn Backend,
+        in_place: Option<View>,
+        results: &mut [ViewMut],
+        work: LineWork,
+    ) -> Result<(), RetryableError> {
+        let Self { operation, location, formula, .. } = self;
+        let evaluated;
+        let lines = match in_place {
+            Some(lines) => lines,
+            None => {
+                let elements =
+                    Temporaries::on(operation, backend).evaluate(location, formula, self.layout(self.len()));
+                evaluated = elements.map_err(|error| RetryableError::new(error, Some(backend)))?;
+                self.as_rows(evaluated.view()).expect("it has the layout")
+            }
+        };
+        let mut outputs = SmallVec::<[_; 2]>::from_iter(
+            results.iter_mut().map(|result| Output::Overwritten(result.view_mut())),
+        );
+        Call::elementwise(operation).on(Some(backend)).attempt(
+            &mut outputs,
+            &[lines],
+            &mut |outputs, lines| work(outputs, lines[0].view()),
+        )
     }
 }
 

@@ -28,6 +28,10 @@ pub(super) struct Temporaries {
 }
 
 impl Temporaries {
+    pub fn on(operation: &'static str, backend: &'static dyn Backend) -> Self {
+        Self { operation, location: Location::Device(backend) }
+    }
+
     pub fn allocate(self, dtype: DType, layout: Layout) -> Result<Strided<Buffer>> {
         allocate_at(self.operation, self.location, dtype, layout)
     }

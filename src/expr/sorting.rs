@@ -9,7 +9,7 @@ use crate::backend::{Buffer, Layout, Order, Strided, View};
 use crate::dispatch::shapes::has_axis;
 use crate::dispatch::sorting::{Lines, true_places, within_longest_line};
 use crate::dispatch::{allocate_at, fused};
-use crate::formula::{Formula, Value};
+use crate::formula::{Formula, Reduction, Value};
 use crate::types::element::HasDType;
 use crate::types::error::{Result, require};
 use crate::{Kind, Ordered};
@@ -19,7 +19,7 @@ use crate::{Kind, Ordered};
 /// Each line along the axis is taken on its own. NaN is greater than every number, −0 equals +0, and equal elements keep their order. So
 /// every device gives the same places. The lines of a result are contiguous in memory, whichever axis they run along.
 ///
-/// A missing axis is a [`Shape`](crate::Error::Shape) error, and one longer than 2³¹ − 1 is [`TooLarge`](crate::Error::TooLarge).
+/// A missing axis is a [`Shape`](crate::Error::Shape) error, and one longer than 2³¹ − 1, or an expression of more than 2⁴⁴ elements, is [`TooLarge`](crate::Error::TooLarge).
 ///
 /// ```
 /// # use {ndarray::{Axis, array}, ndarray_accel::prelude::*};
@@ -142,6 +142,7 @@ impl<'a> Erased<'a> {
         let formula = self.formula()?;
         has_axis(operation, formula.shape(), axis)?;
         within_longest_line(operation, "an axis", formula.shape()[axis])?;
+        Reduction::Sum.check(operation, formula.shape(), 1)?;
         Ok(Lines { operation, location: self.location, formula, axis })
     }
 

@@ -150,7 +150,7 @@ pub trait ExprExt<A: Element>: Operand<Elem = A> {
     /// # Errors
     /// [`Shape`](crate::Error::Shape) if there is no such axis or the source does not broadcast,
     /// [`InvalidArgument`](crate::Error::InvalidArgument) if an index is past the end of the axis, and
-    /// [`TooLarge`](crate::Error::TooLarge) past 2³¹ − 1 indices.
+    /// [`TooLarge`](crate::Error::TooLarge) past 2³¹ − 1 indices, or 2⁴⁴ elements to add.
     ///
     /// ```
     /// # use {ndarray::{Axis, arr0, array}, ndarray_accel::prelude::*};

@@ -114,6 +114,7 @@ pub(super) fn index_scatter(
     shape[axis] = indices.shape()[0];
     within_longest_line(operation, "a list of indices", shape[axis])?;
     Layout::row_major(&shape).checked_bytes(operation, src.dtype())?;
+    Reduction::Sum.check(operation, &shape, 1)?;
     let mut src = broadcast(operation, "the source", &src, &shape)?;
     within_axis(operation, &indices, dst.shape(), axis)?;
     if src.is_empty() {

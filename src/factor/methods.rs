@@ -19,7 +19,6 @@ macro_rules! methods {
         }
 
         /// The two parts of [`ln_det`](Self::ln_det) as arrays of the input's kind, so that they stay on the device.
-        #[expect(clippy::type_complexity, reason = "it is a pair of arrays")]
         pub fn ln_det_array(&self) -> Result<(super::OverBatch<X, X::Elem>, super::OverBatch<X, f64>)> {
             self.stored.view().signed_ln_det_array()
         }

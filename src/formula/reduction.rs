@@ -68,7 +68,7 @@ impl Reduction {
             shape.iter().product::<usize>() as u64 <= ELEMENT_LIMIT,
             TooLarge,
             operation,
-            "shape {shape:?} is past the limit of 2⁴⁴ elements for a reduction"
+            "shape {shape:?} is past the limit of 2⁴⁴ elements for one pass"
         );
         require!(
             count > 0 || self.of_nothing().is_some(),

@@ -158,7 +158,7 @@ fn has_few_threads() -> bool {
 }
 
 /// The bytes of the largest matrix that is reduced in one stage. A larger one leaves the cache. That stage takes one thread,
-/// so two stages win sooner where there are many.
+/// so two stages win from a lower order where there are many.
 pub fn one_stage_bytes() -> usize {
     match rayon::current_num_threads() {
         1 => 16 << 20,

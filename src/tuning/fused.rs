@@ -22,3 +22,6 @@ pub const LEAST_LOOPED_ROWS: usize = 16;
 pub fn exactly_ordered_operands(products: f64) -> usize {
     ((products / 3e4).log(3.0) as usize).clamp(8, 14)
 }
+
+/// The most of a formula that is evaluated at once to be sorted, unless one line is longer. This much fills any device.
+pub const MOST_EVALUATED_BYTES: usize = 1 << 28;

@@ -20,17 +20,17 @@ fn same_numbers<const N: usize>(theirs: [f64; N], ours: [f64; N]) {
 }
 
 /// A square matrix, a tall one, a positive definite one, and a right-hand side.
-fn operands() -> Result<(Array2<f64>, Array2<f64>, Array2<f64>, Array1<f64>)> {
+fn operands() -> Result<([Array2<f64>; 3], Array1<f64>)> {
     let draw = |rows: usize, seed| {
         DeviceArray::<f64, Ix2>::random_normal((rows, 5), seed, &Device::cpu())?.to_host()
     };
     let tall = draw(8, 2)?;
-    Ok((draw(5, 1)?, tall.clone(), tall.t().dot(&tall), array![1.0, -2.0, 0.5, 3.0, 4.0]))
+    Ok(([draw(5, 1)?, tall.clone(), tall.t().dot(&tall)], array![1.0, -2.0, 0.5, 3.0, 4.0]))
 }
 
 #[test]
 fn general_systems() -> Result<()> {
-    let (a, _, _, b) = operands()?;
+    let ([a, _, _], b) = operands()?;
     let f = a.lu_factor()?;
     same(&a.solve(&b)?, &f.solve(&b)?);
     same(&a.factorize()?.solve_h(&b)?, &f.solve_adjoint(&b)?);
@@ -45,13 +45,14 @@ fn general_systems() -> Result<()> {
 
 #[test]
 fn hermitian_systems() -> Result<()> {
-    let (a, _, h, b) = operands()?;
+    let ([a, _, h], b) = operands()?;
     let f = h.cholesky_factor()?;
     same(&h.cholesky(UPLO::Lower)?, &f.l()?);
     same(&h.clone().cholesky_into(UPLO::Upper)?, &f.l()?.to_transposed(Op::ConjTrans)?);
     let (mut theirs, mut ours) = (h.clone(), h.clone());
     ours.potrf(Triangle::Lower)?;
-    same(theirs.cholesky_inplace(UPLO::Lower)?, &ours.to_triangle(Triangle::Lower)?);
+    theirs.cholesky_inplace(UPLO::Lower)?;
+    same(&theirs, &ours.to_triangle(Triangle::Lower)?);
     same(&h.factorizec(UPLO::Lower)?.solvec(&b)?, &f.solve(&b)?);
     same(&h.invc()?, &f.inverse()?);
     same_numbers([h.detc()?, h.ln_detc()?], [f.det()?, f.ln_det()?]);
@@ -67,7 +68,7 @@ fn hermitian_systems() -> Result<()> {
 
 #[test]
 fn triangular_and_tridiagonal_systems() -> Result<()> {
-    let (a, _, h, b) = operands()?;
+    let ([a, _, h], b) = operands()?;
     same(
         &h.solve_triangular(UPLO::Upper, Diag::NonUnit, &a)?,
         &h.triangular_solve(Triangle::Upper, Op::NoTrans, UnitDiag::No, &a)?,
@@ -91,7 +92,7 @@ fn triangular_and_tridiagonal_systems() -> Result<()> {
 
 #[test]
 fn qr_and_least_squares() -> Result<()> {
-    let (a, tall, ..) = operands()?;
+    let ([a, tall, _], _) = operands()?;
     let (y, (q, r), f) = (Array1::linspace(0.0, 1.0, 8), tall.qr()?, tall.qr_factor()?);
     same(&q, &f.thin_q()?);
     same(&r, &f.r()?);
@@ -106,7 +107,7 @@ fn qr_and_least_squares() -> Result<()> {
 /// Vectors agree up to their signs or phases.
 #[test]
 fn eigenvalues_and_singular_values() -> Result<()> {
-    let (a, tall, h, _) = operands()?;
+    let ([a, tall, h], _) = operands()?;
     let ((values, vectors), (our_values, our_vectors)) = (a.eig()?, a.eig_factor()?.into_parts()?);
     for (value, vector) in values.iter().zip(vectors.columns()) {
         let column = our_values.iter().position(|ours| (ours - value).norm() < 1e-12).unwrap();
@@ -148,7 +149,7 @@ fn eigenvalues_and_singular_values() -> Result<()> {
 
 #[test]
 fn norms_and_products() -> Result<()> {
-    let (a, _, _, b) = operands()?;
+    let ([a, _, _], b) = operands()?;
     let e = a.lazy();
     same_numbers(
         [a.norm_l1(), a.norm_l2(), a.norm_max(), a.trace()?],

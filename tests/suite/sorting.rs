@@ -205,6 +205,10 @@ fn bad_arguments_and_empty_arrays() {
         arr0(1_u8).broadcast(1 << 31).unwrap().lazy().sort_axis(Axis(0)),
         Err(Error::TooLarge { .. })
     ));
+    assert!(matches!(
+        arr0(1_u8).broadcast((1 << 25, 1 << 25)).unwrap().lazy().quantile_axis(Axis(0), 0.5),
+        Err(Error::TooLarge { .. })
+    ));
     assert_eq!(none.lazy().quantile_axis(Axis(1), 0.5).unwrap().dim(), 0);
     assert_eq!([0, 1].map(|axis| none.lazy().argsort_axis(Axis(axis)).unwrap().dim()), [(0, 3); 2]);
 }
@@ -212,6 +216,11 @@ fn bad_arguments_and_empty_arrays() {
 #[test]
 fn lines_go_through_a_small_device() {
     within(2 * MIB, || {
+        // The distances would take 12 MiB.
+        let x = resident(Array::from_shape_fn((3, 500), |(i, j)| (500 * i + j) as f32));
+        let y = resident(Array1::range(0.25_f32, 2000.0, 1.0));
+        let (_, nearest) = (-(x.lazy().insert_axis(Axis(2)) - &y).abs()).top_k_axis(Axis(2), 1).unwrap();
+        assert!(nearest == Array::from_shape_fn((3, 500, 1), |(i, j, _)| 500 * i + j));
         each!(layout in [Layout::RowMajor, Layout::ColumnMajor], { check::<Host, f32>(&noise([230, 2500], 5), layout, &[7]) });
     });
 }

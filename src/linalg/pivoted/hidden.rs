@@ -81,8 +81,11 @@ fn find(qr: MatRef) -> Result<Vec<Option<Hidden>>> {
     }
     let (columns, ranks) = (of_gains(Reduction::ArgMax)?.to_vec::<usize>()?, ranks.to_vec::<usize>()?);
     // A member that is not finite has failed, and no order mends that.
-    let are_finite = reduced_to((1, 1), Reduction::Min, [Of(qr)], |[entry]| one_if(entry.is_finite().re))?.to_vec::<f64>()?;
-    Ok((0..hides.len()).map(|k| (hides[k] && are_finite[k] == 1.0).then_some(Hidden { column: columns[k], rank: ranks[k] })).collect())
+    let are_finite = reduced_to((1, 1), Reduction::Min, [Of(qr)], |[entry]| one_if(entry.is_finite().re))?
+        .to_vec::<f64>()?;
+    Ok((0..hides.len())
+        .map(|k| (hides[k] && are_finite[k] == 1.0).then_some(Hidden { column: columns[k], rank: ranks[k] }))
+        .collect())
 }
 
 /// Factors one matrix without its hidden columns, and then lets those compete for its last pivots.

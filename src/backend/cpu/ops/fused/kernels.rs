@@ -142,7 +142,7 @@ macro_rules! float_kernels {
                 Unary::Cosh => kernel!(|x| if is_moderate(x) => cosh(x), else x.cosh()),
                 Unary::Tanh => kernel!(|x: $T| tanh(x)),
                 Unary::Asinh => kernel!(scalar |x: $T| Libm::asinh(x)),
-                // That library's acosh has a value for some arguments below −1.
+                // libm's acosh has a value for some arguments below −1.
                 Unary::Acosh => kernel!(scalar |x: $T| if x < 1.0 { <$T>::NAN } else { Libm::acosh(x) }),
                 Unary::Atanh => kernel!(scalar |x: $T| (x.abs().ln_1p() - (-x.abs()).ln_1p()).copysign(x) / 2.0),
                 Unary::Erf => kernel!(|x: $T| erf(x)),
