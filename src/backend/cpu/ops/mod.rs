@@ -12,6 +12,7 @@ pub(crate) mod fused;
 mod gemv;
 pub(crate) mod hermitian;
 pub(crate) mod lu;
+mod masks;
 pub(crate) mod pairwise;
 mod pivoted;
 pub(crate) mod qr;

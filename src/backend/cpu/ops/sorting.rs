@@ -7,7 +7,7 @@ use std::iter::zip;
 use std::mem::MaybeUninit;
 use std::slice;
 
-use super::scatter;
+use super::{masks, scatter};
 use crate::Result;
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::runtime::memory::{in_parts, try_collect, try_with_capacity};
@@ -50,22 +50,8 @@ impl Sorting for Cpu {
         // SAFETY: the mask is that many contiguous values in host memory, which are borrowed.
         let mask: &[bool] =
             unsafe { slice::from_raw_parts(start_of_compact(&mask, DType::Bool, &[len]).cast(), len) };
-        let mut places = slots::<usize>(Some(places), usize::DTYPE, &[count]);
-        for (first, run) in zip((0..).step_by(64), mask.chunks(64)) {
-            // A multiplication gathers the low bits of eight bytes. One branch for each run is then mispredicted, and not one for each place.
-            let mut bytes = [0; 64];
-            zip(&mut bytes, run).for_each(|(byte, &is_true)| *byte = is_true.into());
-            let gathered = |word: usize| {
-                (u64::from_le_bytes(bytes.as_chunks().0[word]).wrapping_mul(0x0102_0408_1020_4080) >> 56)
-                    as u8
-            };
-            let mut bits = u64::from_le_bytes(std::array::from_fn(gathered));
-            for slot in places.split_off_mut(..bits.count_ones() as usize).expect("there is room for each") {
-                slot.write(first + bits.trailing_zeros() as usize);
-                bits &= bits - 1;
-            }
-        }
-        assert!(places.is_empty());
+        let places = slots::<usize>(Some(places), usize::DTYPE, &[count]);
+        vectorized(|| masks::true_places(places, mask));
         Ok(())
     }
 
