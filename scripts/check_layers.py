@@ -8,7 +8,8 @@ SOURCE = Path(__file__).parent.parent / "src"
 # From the bottom up. A module belongs to the longest of these that its path starts with.
 LAYERS = """types tuning backend backend::cpu backend::cuda::runtime backend::cuda::jit backend::cuda::gpu
     backend::cuda::ops formula linalg device dispatch::pieces dispatch::output dispatch::transfer dispatch::rollback
-    dispatch dispatch::streaming dispatch::fused array expr factor ext distributed""".split()
+    dispatch dispatch::streaming dispatch::fused dispatch::temporaries dispatch::scatter dispatch::sorting
+    dispatch::contraction array expr factor ext distributed""".split()
 # These only assemble the layers beneath them.
 ROOTS = ["lib", "backend::cuda::mod", "backend::cuda::diagnostics", "dispatch::mod"]
 
