@@ -60,7 +60,9 @@ fn hermitian_systems() -> Result<()> {
     let indefinite = &a + &a.t();
     let f = indefinite.ldl_factor()?;
     same(&indefinite.factorizeh()?.solveh(&b)?, &f.solve(&b)?);
-    same(&indefinite.invh()?, &f.inverse()?);
+    // ndarray-linalg 0.18's `invh` is wrong off the diagonal for a row-major matrix, so it gets a column-major one.
+    same(&indefinite.clone().reversed_axes().invh()?, &f.inverse()?);
+    same(&indefinite.inv()?, &f.inverse()?);
     same_numbers([indefinite.deth()?], [f.det()?]);
     same_numbers::<2>(indefinite.sln_deth()?.into(), f.ln_det()?.into());
     Ok(())
