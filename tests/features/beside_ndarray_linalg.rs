@@ -60,8 +60,8 @@ fn hermitian_systems() -> Result<()> {
     let indefinite = &a + &a.t();
     let f = indefinite.ldl_factor()?;
     same(&indefinite.factorizeh()?.solveh(&b)?, &f.solve(&b)?);
-    // ndarray-linalg 0.18's `invh` is wrong off the diagonal for a row-major matrix, so it gets a column-major one.
-    same(&indefinite.clone().reversed_axes().invh()?, &f.inverse()?);
+    // In ndarray-linalg 0.18, only `invh_into` of a column-major matrix is right off the diagonal.
+    same(&indefinite.as_standard_layout().into_owned().reversed_axes().invh_into()?, &f.inverse()?);
     same(&indefinite.inv()?, &f.inverse()?);
     same_numbers([indefinite.deth()?], [f.det()?]);
     same_numbers::<2>(indefinite.sln_deth()?.into(), f.ln_det()?.into());
